@@ -1,0 +1,67 @@
+//! The one shape in which a caller is told of a failure, over HTTP and WebSocket alike.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+/// What kind of failure it was. Programs branch on this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    BadRequest,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    RequestTimeout,
+    TooLarge,
+    LimitExceeded,
+    ActiveLimit,
+    SubscribeTimeout,
+    UpstreamUnavailable,
+    UpstreamRefused,
+    OutcomeUnknown,
+    ShuttingDown,
+    Cancelled,
+}
+
+/// A failure. Some codes add details, such as the `setting` to change or a batch item's `index`.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub code: Code,
+    /// The cause, for people.
+    pub message: String,
+    #[serde(flatten)]
+    #[schema(ignore)]
+    pub details: Box<Map<String, Value>>,
+}
+
+impl Problem {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            message: message.into(),
+            details: Box::default(),
+        }
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(Code::BadRequest, message)
+    }
+
+    /// A refusal that changing `setting` would lift. `cause` is a sentence without its full stop.
+    pub fn over_limit(code: Code, setting: &str, cause: impl std::fmt::Display) -> Self {
+        Self::new(code, format!("{cause} ({setting}).")).with("setting", setting)
+    }
+
+    pub fn shutting_down() -> Self {
+        Self::new(Code::ShuttingDown, "The gateway is shutting down.")
+    }
+
+    /// Adds a detail.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.details.insert(key.into(), value.into());
+        self
+    }
+}

@@ -1,0 +1,128 @@
+//! What a subscription or a publish names: a channel, a pattern or a shard channel.
+
+use std::{borrow::Borrow, fmt, ops::Deref, sync::Arc};
+
+use serde::{Serialize, Serializer, ser::SerializeMap};
+
+use crate::problem::{Code, Problem};
+
+/// The longest name, in bytes.
+pub const MAX_NAME_BYTES: usize = 512;
+
+/// Redis's three namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    Channel,
+    Pattern,
+    Shard,
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::Shard];
+
+    /// The key that holds such a name in JSON and in a query.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Channel => "channel",
+            Self::Pattern => "pattern",
+            Self::Shard => "shard",
+        }
+    }
+}
+
+/// 1 to 512 bytes of UTF-8 without control characters. Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct Name(Arc<str>);
+
+/// Why some text is not a [`Name`].
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadName {
+    #[error("is empty")]
+    Empty,
+    #[error("is {0} bytes long, and the most is {MAX_NAME_BYTES}")]
+    TooLong(usize),
+    #[error("holds the control character {0:?}")]
+    Control(char),
+}
+
+impl Name {
+    pub fn new(text: &str) -> Result<Self, BadName> {
+        if text.is_empty() {
+            Err(BadName::Empty)
+        } else if text.len() > MAX_NAME_BYTES {
+            Err(BadName::TooLong(text.len()))
+        } else if let Some(control) = text.chars().find(|c| c.is_control()) {
+            Err(BadName::Control(control))
+        } else {
+            Ok(Self(text.into()))
+        }
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A name in one of the three namespaces. In JSON it is one key, as in `{"channel":"news"}`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Target {
+    pub kind: Kind,
+    pub name: Name,
+}
+
+impl Target {
+    pub fn new(kind: Kind, name: &str) -> Result<Self, Problem> {
+        match Name::new(name) {
+            Ok(name) => Ok(Self { kind, name }),
+            Err(fault) => Err(Problem::new(
+                Code::BadRequest,
+                format!("The {} name {fault}.", kind.key()),
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.kind.key(), &*self.name)
+    }
+}
+
+impl Serialize for Target {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(1))?;
+        map.serialize_entry(self.kind.key(), &self.name)?;
+        map.end()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn length_is_counted_in_bytes() {
+        assert!(Name::new(&"é".repeat(256)).is_ok());
+        assert_eq!(Name::new(&"é".repeat(257)), Err(BadName::TooLong(514)));
+        assert_eq!(Name::new(""), Err(BadName::Empty));
+    }
+
+    #[test]
+    fn control_characters_are_refused_and_spaces_kept() {
+        for control in ['\0', '\n', '\u{7f}', '\u{85}'] {
+            let name = format!("a{control}b");
+            assert_eq!(Name::new(&name), Err(BadName::Control(control)));
+        }
+        assert_eq!(&*Name::new(" a ").unwrap(), " a ");
+    }
+}
