@@ -1,0 +1,71 @@
+// Finds ports for a server, and waits until it serves them.
+
+import { randomInt } from "node:crypto";
+import { connect, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** @import { Pinned } from "./pinned.js" */
+
+/**
+ * One of a server's processes.
+ * @typedef {object} Daemon
+ * @property {string[]} command
+ * @property {number} port It is ready once it answers here.
+ * @property {Record<string, string>} [env]
+ */
+
+const HOST = "127.0.0.1";
+const START_LIMIT_MS = 20_000;
+const PORT_TRIES = 100;
+
+/** A free port whose next is free too, below the range that outgoing connections take. */
+export async function freePortPair() {
+  for (let tries = 0; tries < PORT_TRIES; tries++) {
+    const port = randomInt(20_000, 30_000);
+    if ((await isFree(port)) && (await isFree(port + 1))) return port;
+  }
+  throw new Error(`found no free ports in ${PORT_TRIES} tries`);
+}
+
+/**
+ * @param {Pinned} child
+ * @param {number} port
+ */
+export async function untilServing(child, port) {
+  const deadline = Date.now() + START_LIMIT_MS;
+  while (!(await answers(port))) {
+    if (!child.alive || Date.now() > deadline) {
+      child.kill();
+      await child.ended;
+      throw new Error(`the server did not start: ${child.stderr.trim() || child.stdout.trim()}`);
+    }
+    await sleep(20);
+  }
+}
+
+/**
+ * @param {number} port
+ * @returns {Promise<boolean>}
+ */
+function isFree(port) {
+  return new Promise((resolve) => {
+    const listener = createServer().on("error", () => resolve(false));
+    listener.listen(port, HOST, () => listener.close(() => resolve(true)));
+  });
+}
+
+/**
+ * Connecting is not enough, because nginx listens before its worker exists. Any reply will do:
+ * NATS and Redis understand PING, and an HTTP server refuses it.
+ * @param {number} port
+ * @returns {Promise<boolean>}
+ */
+function answers(port) {
+  return new Promise((resolve) => {
+    const socket = connect(port, HOST, () => socket.write("PING\r\n\r\n"));
+    socket.setTimeout(1000, () => socket.destroy());
+    socket.on("error", () => socket.destroy());
+    socket.on("close", () => resolve(socket.bytesRead > 0));
+    socket.on("data", () => socket.destroy());
+  });
+}

@@ -1,0 +1,104 @@
+// Runs the servers turn about. Tables go to standard output, and progress to standard error.
+
+import { writeFileSync } from "node:fs";
+import { availableParallelism, constants, cpus, release } from "node:os";
+
+import { describe, section } from "./markdown.js";
+import { GENERATOR_CORE, SERVER_CORE, measure } from "./measure.js";
+import { USAGE, parseOptions } from "./options.js";
+import { obtainPrograms } from "./programs.js";
+
+/** @import { Program } from "./programs.js" */
+/** @import { Run } from "./verdict.js" */
+
+// Exiting, unlike dying of the signal, runs the handlers that end the servers.
+for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"])) {
+  process.on(signal, () => process.exit(128 + constants.signals[signal]));
+}
+
+try {
+  const options = parseOptions(process.argv.slice(2));
+  if (options.help) {
+    console.log(USAGE);
+  } else {
+    const runs = await benchmark(options);
+    const faulty = runs.some(({ verdict }) => verdict === "lost messages" || verdict === "failed");
+    process.exitCode = faulty ? 1 : 0;
+  }
+} catch (error) {
+  console.error(`bench/run: ${/** @type {Error} */ (error).message}`);
+  process.exitCode = 2;
+}
+
+/** @param {ReturnType<typeof parseOptions>} options */
+async function benchmark({ scenarios, servers, rounds, seconds, binary, json }) {
+  if (process.platform !== "linux" || availableParallelism() < 2) {
+    throw new Error("needs Linux and two cores, one for the server and one for the generator");
+  }
+  const needs = servers.flatMap((server) => server.needs);
+  const programs = obtainPrograms(["taskset", "loadgen", ...needs], { fanwire: binary });
+  const setup = { ...environment(programs), rounds, seconds };
+  /** @type {Run[]} */
+  const runs = [];
+  // Saving before the first run refuses a bad path early; saving after each survives Ctrl-C.
+  const save = () =>
+    json && writeFileSync(json, `${JSON.stringify({ ...setup, runs }, null, 2)}\n`);
+  save();
+
+  console.log(preamble(setup));
+  for (const scenario of scenarios) {
+    for (let round = 1; round <= rounds; round++) {
+      for (const server of rotated(servers, round - 1)) {
+        const outcome = await measure(scenario, server, { programs, seconds });
+        const run = { scenario: scenario.name, server: server.name, round, ...outcome };
+        console.error(`${scenario.name} ${round}/${rounds} ${server.label}: ${describe(run)}`);
+        runs.push(run);
+        save();
+      }
+    }
+    console.log(
+      section(
+        scenario,
+        servers,
+        runs.filter((run) => run.scenario === scenario.name),
+      ),
+    );
+  }
+  return runs;
+}
+
+/**
+ * Each round starts one server later, so that none always runs first.
+ * @template Item
+ * @param {Item[]} items
+ * @param {number} steps
+ */
+function rotated(items, steps) {
+  return items.map((_, index) => items[(index + steps) % items.length]);
+}
+
+/** @param {Record<string, Program>} programs */
+function environment(programs) {
+  const versions = Object.entries(programs).flatMap(([name, { version }]) =>
+    version ? [/** @type {const} */ ([name, version])] : [],
+  );
+  return {
+    date: new Date().toISOString(),
+    processor: cpus()[0].model,
+    cores: availableParallelism(),
+    kernel: release(),
+    versions: Object.fromEntries(versions),
+  };
+}
+
+/** @param {ReturnType<typeof environment> & { rounds: number, seconds: number }} setup */
+function preamble({ processor, cores, kernel, versions, rounds, seconds }) {
+  return [
+    `- Machine: ${processor}, ${cores} cores, Linux ${kernel}`,
+    `- Versions: ${Object.entries(versions)
+      .map((pair) => pair.join(" "))
+      .join(", ")}`,
+    `- Method: medians of ${rounds} × ${seconds} s, server on core ${SERVER_CORE}, generator on core ${GENERATOR_CORE}`,
+    "",
+  ].join("\n");
+}

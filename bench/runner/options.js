@@ -1,0 +1,90 @@
+// The command line.
+
+import { accessSync, constants } from "node:fs";
+import { resolve } from "node:path";
+import { parseArgs } from "node:util";
+
+import { SCENARIOS } from "./scenarios.js";
+import { SERVERS } from "./servers.js";
+
+export const USAGE = `usage: bench/run [options]
+
+  --scenarios A,B  any of ${namesOf(SCENARIOS)} (default: all)
+  --servers A,B    any of ${namesOf(SERVERS)} (default: all)
+  --rounds N       runs of each server in each scenario (default: 5)
+  --seconds N      measured time of a run (default: 5)
+  --binary FILE    measure this Fanwire instead of making a release build
+  --json FILE      also write every run's full report there
+  --help`;
+
+/** @param {string[]} args */
+export function parseOptions(args) {
+  const { values } = parseArgs({
+    args,
+    options: {
+      scenarios: { type: "string", multiple: true },
+      servers: { type: "string", multiple: true },
+      rounds: { type: "string", default: "5" },
+      seconds: { type: "string", default: "5" },
+      binary: { type: "string" },
+      json: { type: "string" },
+      help: { type: "boolean", short: "h" },
+    },
+  });
+  return {
+    scenarios: choose("--scenarios", SCENARIOS, values.scenarios),
+    servers: choose("--servers", SERVERS, values.servers),
+    rounds: count("--rounds", values.rounds, 100),
+    seconds: count("--seconds", values.seconds, 300),
+    binary: values.binary === undefined ? undefined : executable("--binary", values.binary),
+    json: values.json,
+    help: values.help,
+  };
+}
+
+/**
+ * @template {{ name: string }} Entry
+ * @param {string} flag
+ * @param {Entry[]} entries
+ * @param {string[] | undefined} lists Comma-separated names, for each time the flag was given.
+ */
+function choose(flag, entries, lists) {
+  if (!lists) return entries;
+  const names = lists.flatMap((list) => list.split(",")).map((name) => name.trim().toLowerCase());
+  return [...new Set(names)].map((name) => {
+    const entry = entries.find((candidate) => candidate.name === name);
+    if (!entry) throw new Error(`${flag} has no "${name}". Choose from ${namesOf(entries)}`);
+    return entry;
+  });
+}
+
+/**
+ * @param {string} flag
+ * @param {string} text
+ * @param {number} most
+ */
+function count(flag, text, most) {
+  const number = Number(text);
+  if (!Number.isInteger(number) || number < 1 || number > most) {
+    throw new Error(`${flag} takes a whole number from 1 to ${most}, not "${text}"`);
+  }
+  return number;
+}
+
+/**
+ * @param {string} flag
+ * @param {string} path
+ */
+function executable(flag, path) {
+  try {
+    accessSync(path, constants.X_OK);
+  } catch (cause) {
+    throw new Error(`${flag} ${path} is missing or not executable`, { cause });
+  }
+  return resolve(path);
+}
+
+/** @param {{ name: string }[]} entries */
+function namesOf(entries) {
+  return entries.map((entry) => entry.name).join(", ");
+}

@@ -1,0 +1,57 @@
+// Child processes that keep to one core, and never outlive the benchmark.
+
+import { spawn } from "node:child_process";
+
+/** The most of each stream that is kept: the end of it, which is where a failure shows. */
+const KEPT_CHARACTERS = 16 * 1024;
+
+/** @type {Set<Pinned>} */
+const running = new Set();
+process.on("exit", () => running.forEach((child) => child.kill()));
+
+export class Pinned {
+  stdout = "";
+  stderr = "";
+
+  /**
+   * @param {number} core
+   * @param {string[]} command
+   * @param {{ cwd?: string, env?: Record<string, string> }} [options]
+   */
+  constructor(core, command, { cwd, env } = {}) {
+    // The caller's own FANWIRE_ settings would change what is measured.
+    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("FANWIRE_"));
+    const child = spawn("taskset", ["--cpu-list", `${core}`, ...command], {
+      cwd,
+      env: { ...Object.fromEntries(inherited), ...env },
+      stdio: ["ignore", "pipe", "pipe"],
+      // A process group of its own lets one signal end nginx's worker too.
+      detached: true,
+    });
+    for (const stream of /** @type {const} */ (["stdout", "stderr"])) {
+      child[stream].setEncoding("utf8").on("data", (text) => {
+        this[stream] = (this[stream] + text).slice(-KEPT_CHARACTERS);
+      });
+    }
+    running.add(this);
+    this.pid = child.pid;
+    child.on("error", (error) => (this.stderr += error.message));
+    child.on("exit", () => this.kill());
+    /** @type {Promise<unknown>} */
+    this.ended = new Promise((resolve) => child.on("close", resolve));
+  }
+
+  get alive() {
+    return running.has(this);
+  }
+
+  /** Ends the process and its descendants. */
+  kill() {
+    if (!running.delete(this) || this.pid === undefined) return;
+    try {
+      process.kill(-this.pid, "SIGKILL");
+    } catch {
+      // They have all ended already.
+    }
+  }
+}

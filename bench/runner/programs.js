@@ -1,0 +1,146 @@
+// Builds, finds or installs the programs that a benchmark needs.
+
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync } from "node:fs";
+import { delimiter, join } from "node:path";
+
+import { BENCH, DOWNLOADS, ROOT } from "./paths.js";
+
+/** @typedef {keyof typeof PROGRAMS} ProgramName */
+/** @typedef {{ path: string, version?: string }} Program */
+/** @typedef {{ obtain: () => string, version?: (path: string) => string }} Recipe */
+
+const BUN_VERSION = "1.5.0";
+
+const PROGRAMS = /** @satisfies {Record<string, Recipe>} */ ({
+  fanwire: { obtain: () => build(ROOT, "fanwire"), version: askedWith("--version") },
+  loadgen: { obtain: () => build(join(BENCH, "loadgen"), "loadgen") },
+  taskset: { obtain: () => fromDebian("util-linux", onPath("taskset")) },
+  bun: { obtain: installBun, version: askedWith("--version") },
+  nginx: { obtain: () => fromDebian("nginx-light", onPath("nginx")), version: askedWith("-v") },
+  nchan: {
+    obtain: () => fromDebian("libnginx-mod-nchan", ["/usr/lib/nginx/modules/ngx_nchan_module.so"]),
+    version: () => output(["dpkg-query", "--show", "libnginx-mod-nchan"]),
+  },
+  nats: {
+    obtain: () => fromDebian("nats-server", onPath("nats-server")),
+    version: askedWith("--version"),
+  },
+});
+
+/**
+ * @param {ProgramName[]} names
+ * @param {Partial<Record<ProgramName, string>>} given Paths to use as they are.
+ * @returns {Record<string, Program>}
+ */
+export function obtainPrograms(names, given) {
+  return Object.fromEntries(
+    [...new Set(names)].map((name) => {
+      /** @type {Recipe} */
+      const recipe = PROGRAMS[name];
+      const path = given[name] ?? recipe.obtain();
+      return [name, { path, version: recipe.version?.(path).match(/\d+(\.\d+)+/)?.[0] }];
+    }),
+  );
+}
+
+/**
+ * Makes a release build, and returns its path.
+ * @param {string} folder
+ * @param {string} binary
+ */
+function build(folder, binary) {
+  const messages = capture([
+    ...["cargo", "build", "--release", "--locked", "--bin", binary],
+    ...["--manifest-path", join(folder, "Cargo.toml"), "--message-format=json-render-diagnostics"],
+  ]);
+  if (messages === undefined) {
+    throw new Error(`cargo could not build ${binary}. If Rust is missing, see https://rustup.rs`);
+  }
+  const artifacts = messages
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  return /** @type {string} */ (artifacts.findLast((artifact) => artifact.executable).executable);
+}
+
+/** Takes the binary from the package that holds it, so that no install script has to run. */
+function installBun() {
+  const name = `@oven/bun-linux-${process.arch === "arm64" ? "aarch64" : process.arch}`;
+  const folder = join(DOWNLOADS, `bun-${BUN_VERSION}`);
+  const path = join(folder, "node_modules", name, "bin/bun");
+  const install = [
+    "npm",
+    "install",
+    "--ignore-scripts",
+    "--prefix",
+    folder,
+    `${name}@${BUN_VERSION}`,
+  ];
+  mkdirSync(folder, { recursive: true });
+  if (!existsSync(path) && capture(install) === undefined) {
+    throw new Error(`Bun is missing. Leave it out with --servers, or run: ${install.join(" ")}`);
+  }
+  return path;
+}
+
+/**
+ * The first of `candidates` that exists, after installing its package if none does and we are root.
+ * @param {string} debianPackage
+ * @param {string[]} candidates
+ */
+function fromDebian(debianPackage, candidates) {
+  const find = () => candidates.find((path) => existsSync(path));
+  const install = ["apt-get", "install", "--yes", "--no-install-recommends", debianPackage];
+  if (!find() && process.getuid?.() === 0) {
+    console.error(`Installing ${debianPackage}`);
+    capture(["apt-get", "update"]);
+    capture(["env", "DEBIAN_FRONTEND=noninteractive", ...install]);
+  }
+  const path = find();
+  if (!path) {
+    throw new Error(
+      `${debianPackage} is missing. On Debian or Ubuntu, run: sudo ${install.join(" ")}`,
+    );
+  }
+  return path;
+}
+
+/**
+ * Everywhere that a program may be. Debian keeps servers in /usr/sbin, off a user's PATH.
+ * @param {string} program
+ */
+function onPath(program) {
+  const folders = [...(process.env.PATH ?? "").split(delimiter), "/usr/sbin"];
+  return folders.map((folder) => join(folder, program));
+}
+
+/**
+ * @param {string} flag
+ * @returns {(path: string) => string}
+ */
+function askedWith(flag) {
+  return (path) => output([path, flag]);
+}
+
+/**
+ * All that a command prints, on either stream.
+ * @param {string[]} command
+ */
+function output([program, ...args]) {
+  const { stdout, stderr } = spawnSync(program, args, { encoding: "utf8" });
+  return `${stdout}${stderr}`;
+}
+
+/**
+ * Runs a command with its errors on show, and returns its standard output if it succeeded.
+ * @param {string[]} command
+ */
+function capture([program, ...args]) {
+  const { status, stdout } = spawnSync(program, args, {
+    encoding: "utf8",
+    stdio: ["ignore", "pipe", "inherit"],
+    maxBuffer: 64 * 1024 * 1024,
+  });
+  return status === 0 ? stdout : undefined;
+}
