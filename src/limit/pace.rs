@@ -1,0 +1,58 @@
+//! Slows one client's commands to a rate, rather than refusing them.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// A token bucket that holds one second's commands. Every client has one, so it is a single
+/// reading of the clock: when the bucket will be full again.
+#[derive(Default)]
+pub struct Pace {
+    full_at: Option<Instant>,
+}
+
+impl Pace {
+    /// Counts one command. If that is over the rate, returns when the client may go on.
+    /// A `per_second` of 0 is no limit.
+    pub fn take(&mut self, now: Instant, per_second: u32) -> Option<Instant> {
+        let cost = SECOND.checked_div(per_second)?;
+        let full_at = self.full_at.map_or(now, |full_at| full_at.max(now)) + cost;
+        self.full_at = Some(full_at);
+        (full_at > now + SECOND).then(|| full_at - SECOND)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// When the last of `count` commands, sent at once at `now`, is let through.
+    fn flood(pace: &mut Pace, mut now: Instant, count: u32) -> Instant {
+        for _ in 0..count {
+            now = pace.take(now, 100).unwrap_or(now);
+        }
+        now
+    }
+
+    #[test]
+    fn a_seconds_worth_passes_at_once_and_the_rest_at_the_rate() {
+        let start = Instant::now();
+        assert_eq!(flood(&mut Pace::default(), start, 100), start);
+        assert_eq!(flood(&mut Pace::default(), start, 400), start + 3 * SECOND);
+    }
+
+    #[test]
+    fn a_long_silence_saves_up_only_one_second() {
+        let mut pace = Pace::default();
+        let later = flood(&mut pace, Instant::now(), 150) + 3600 * SECOND;
+        assert_eq!(flood(&mut pace, later, 200), later + SECOND);
+    }
+
+    #[test]
+    fn zero_is_no_limit() {
+        let (mut pace, now) = (Pace::default(), Instant::now());
+        assert!((0..1000).all(|_| pace.take(now, 0).is_none()));
+    }
+}
