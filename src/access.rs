@@ -1,0 +1,162 @@
+//! Access control: where a request may come from, who its caller is, and what that caller may do.
+//!
+//! `sites` judges `Host` and `Origin`. `api_key` and `token` turn a credential into a `caller`,
+//! whose `grant`s decide the rest. Tokens are checked by a `verifier`, perhaps fetched by `jwks`.
+
+mod api_key;
+mod caller;
+mod claims;
+mod grant;
+mod jwks;
+mod secret;
+mod settings;
+mod sites;
+#[cfg(test)]
+mod tests;
+mod token;
+mod verifier;
+
+use std::{net::SocketAddr, path::Path, sync::Arc};
+
+use hyper::HeaderMap;
+
+use self::{api_key::ApiKeys, grant::Grants, sites::Sites, token::Tokens};
+pub use self::{
+    caller::Caller,
+    claims::mint,
+    settings::{AuthSettings, KeySettings},
+};
+use crate::{
+    problem::{Code, Problem},
+    setting::Secret,
+};
+
+/// The settings that bear on access.
+pub struct AccessOptions<'a> {
+    pub auth: Option<&'a AuthSettings>,
+    /// One key that may do everything.
+    pub api_key: Option<&'a Secret>,
+    pub api_key_file: Option<&'a Path>,
+    pub insecure: bool,
+    pub allowed_origins: &'a [String],
+    pub listen: SocketAddr,
+}
+
+/// How the gateway is protected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Everything is allowed, from this machine only.
+    Open,
+    /// Anyone anywhere may publish and subscribe, and nobody may administer.
+    Insecure,
+    /// Whatever is not granted is refused.
+    Guarded,
+}
+
+pub struct Access {
+    mode: Mode,
+    sites: Sites,
+    keys: ApiKeys,
+    tokens: Option<Tokens>,
+    /// Whoever brings no credential.
+    anonymous: Caller,
+}
+
+impl Access {
+    /// An error names the setting at fault. With `auth.jwks_url` this starts fetching keys, and
+    /// so needs a Tokio runtime.
+    pub fn new(options: AccessOptions) -> Result<Self, String> {
+        let mode = options.mode()?;
+        let unset = AuthSettings::default();
+        let auth = options.auth.unwrap_or(&unset);
+        let public = Arc::new(Grants::parse("auth.public", &auth.public)?);
+        let access = Self {
+            mode,
+            sites: Sites::new(mode, options.allowed_origins)?,
+            keys: ApiKeys::new(&options, &auth.keys, &public)?,
+            anonymous: Caller::anonymous(mode, &public),
+            tokens: Tokens::new(auth, public)?,
+        };
+        match mode {
+            Mode::Insecure => tracing::warn!(
+                "insecure is set: anyone who can reach {} may publish and subscribe",
+                options.listen
+            ),
+            Mode::Guarded if options.insecure => {
+                tracing::warn!("insecure has no effect, since [auth] or an API key is set");
+            }
+            _ => {}
+        }
+        Ok(access)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// The name of each API key with its own `max_active`, where 0 is no cap.
+    pub fn shares(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.keys.shares()
+    }
+
+    /// Applies the rules for `Host`, `Origin` and forwarding headers.
+    pub fn check_request(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        self.sites.check(headers)
+    }
+
+    /// Whether a page from `origin` gets CORS headers and preflight answers.
+    pub fn allows_cors(&self, origin: &str) -> bool {
+        self.sites.allows(origin)
+    }
+
+    /// Finds who holds `credential`, an API key or a token. It waits only for a JWKS fetch.
+    pub async fn identify(&self, credential: Option<&str>) -> Result<Caller, Problem> {
+        let credential = match credential {
+            // Unguarded, there is nothing to check one against, and nothing more it could grant.
+            Some(credential) if self.mode == Mode::Guarded => credential.trim_ascii(),
+            _ => return Ok(self.anonymous.clone()),
+        };
+        if let Some(caller) = self.keys.find(credential) {
+            return Ok(caller.clone());
+        }
+        match (&self.tokens, token::has_jwt_shape(credential)) {
+            // Boxed, so that a caller with a key carries none of this in its future.
+            (Some(tokens), true) => Box::pin(tokens.identify(credential)).await,
+            (Some(_), false) => Err(unauthorized(
+                "The credential is neither a known API key nor a JWT.",
+            )),
+            (None, true) => Err(unauthorized(
+                "The credential is not a known API key, and this gateway takes no tokens: \
+                 that needs auth.jwt_secret, auth.jwt_public_key or auth.jwks_url.",
+            )),
+            (None, false) => Err(unauthorized("The credential is not a known API key.")),
+        }
+    }
+}
+
+impl AccessOptions<'_> {
+    fn mode(&self) -> Result<Mode, String> {
+        if self.auth.is_some() || self.api_key.is_some() || self.api_key_file.is_some() {
+            Ok(Mode::Guarded)
+        } else if self.insecure {
+            Ok(Mode::Insecure)
+        } else if self.listen.ip().to_canonical().is_loopback() {
+            Ok(Mode::Open)
+        } else {
+            Err(format!(
+                "listen: {} is beyond loopback, and no access control is set. Set an API key \
+                 (--api-key or FANWIRE_API_KEY) or an [auth] table, or let anyone publish and \
+                 subscribe with --insecure (insecure = true)",
+                self.listen
+            ))
+        }
+    }
+}
+
+fn unauthorized(message: impl Into<String>) -> Problem {
+    Problem::new(Code::Unauthorized, message)
+}
+
+fn forbidden(message: impl Into<String>) -> Problem {
+    Problem::new(Code::Forbidden, message)
+}

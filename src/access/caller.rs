@@ -1,0 +1,179 @@
+//! Who is calling, and what they may do.
+
+use std::{fmt::Display, sync::Arc};
+
+use tokio::time::Instant;
+
+use super::{Mode, forbidden, grant::Grants, unauthorized};
+use crate::{
+    problem::Problem,
+    target::{Kind, Target},
+};
+
+/// Redis and Sentinel speak on these, and their listeners trust what they hear.
+const REDIS_OWN_PREFIXES: [&str; 4] = ["__sentinel__:", "__keyspace@", "__keyevent@", "__redis__:"];
+
+/// What a caller showed.
+#[derive(Debug)]
+pub(super) enum Credential {
+    None(Mode),
+    Key {
+        name: Box<str>,
+    },
+    Token {
+        user: Option<Box<str>>,
+        expires_at: u64,
+        deadline: Instant,
+    },
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Rights {
+    pub subscribe: Grants,
+    pub publish: Grants,
+    pub admin: bool,
+    pub metrics: bool,
+}
+
+impl Rights {
+    pub fn everything() -> Self {
+        Self {
+            subscribe: Grants::everything(),
+            publish: Grants::everything(),
+            admin: true,
+            metrics: true,
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Identity {
+    credential: Credential,
+    rights: Rights,
+    public: Arc<Grants>,
+}
+
+/// An identified caller. It is one pointer wide, and holds no secret.
+#[derive(Clone, Debug)]
+pub struct Caller(Arc<Identity>);
+
+impl Caller {
+    pub(super) fn new(credential: Credential, rights: Rights, public: &Arc<Grants>) -> Self {
+        Self(Arc::new(Identity {
+            credential,
+            rights,
+            public: public.clone(),
+        }))
+    }
+
+    pub(super) fn anonymous(mode: Mode, public: &Arc<Grants>) -> Self {
+        let rights = match mode {
+            Mode::Open => Rights::everything(),
+            Mode::Insecure => Rights {
+                admin: false,
+                metrics: false,
+                ..Rights::everything()
+            },
+            Mode::Guarded => Rights::default(),
+        };
+        Self::new(Credential::None(mode), rights, public)
+    }
+
+    /// A token's `sub`.
+    pub fn user(&self) -> Option<&str> {
+        match &self.0.credential {
+            Credential::Token { user, .. } => user.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The name of the caller's API key.
+    pub fn key_name(&self) -> Option<&str> {
+        match &self.0.credential {
+            Credential::Key { name } => Some(name),
+            _ => None,
+        }
+    }
+
+    /// A token's `exp`, in seconds since 1970.
+    pub fn expires_at(&self) -> Option<u64> {
+        match self.0.credential {
+            Credential::Token { expires_at, .. } => Some(expires_at),
+            _ => None,
+        }
+    }
+
+    /// When a connection that still relies on this token must close.
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.0.credential {
+            Credential::Token { deadline, .. } => Some(deadline),
+            _ => None,
+        }
+    }
+
+    /// This covers reading the target's history too.
+    pub fn may_subscribe(&self, target: &Target) -> Result<(), Problem> {
+        if self.0.rights.subscribe.cover(target) || self.0.public.cover(target) {
+            return Ok(());
+        }
+        let mut problem = self.refuse(format_args!("subscribe to {target}"));
+        if target.kind == Kind::Pattern {
+            problem.message += " A pattern must begin with a granted prefix.";
+        }
+        Err(problem)
+    }
+
+    pub fn may_publish(&self, target: &Target) -> Result<(), Problem> {
+        let granted = self.0.rights.publish.cover(target);
+        self.require(granted, format_args!("publish to {target}"))?;
+        let mut prefixes = REDIS_OWN_PREFIXES.iter();
+        match prefixes.find(|prefix| target.name.starts_with(**prefix)) {
+            None => Ok(()),
+            Some(prefix) => Err(forbidden(format!(
+                "Nobody may publish to {target}: names that begin with {prefix} are Redis's own."
+            ))),
+        }
+    }
+
+    /// For turning a caller away before its body is read or it takes a place in a queue.
+    pub fn may_publish_anything(&self) -> Result<(), Problem> {
+        self.require(!self.0.rights.publish.is_empty(), "publish")
+    }
+
+    /// For turning a caller away before it takes a place in a queue.
+    pub fn may_subscribe_to_anything(&self) -> Result<(), Problem> {
+        let has_none = self.0.rights.subscribe.is_empty() && self.0.public.is_empty();
+        self.require(!has_none, "subscribe")
+    }
+
+    pub fn may_admin(&self) -> Result<(), Problem> {
+        let action = "use the admin API, which takes an API key with admin = true";
+        self.require(self.0.rights.admin, action)
+    }
+
+    pub fn may_read_metrics(&self) -> Result<(), Problem> {
+        let action = "read metrics, which takes an API key with metrics = true or admin = true";
+        self.require(self.0.rights.metrics || self.0.rights.admin, action)
+    }
+
+    fn require(&self, granted: bool, action: impl Display) -> Result<(), Problem> {
+        if granted {
+            Ok(())
+        } else {
+            Err(self.refuse(action))
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, action: impl Display) -> Problem {
+        match &self.0.credential {
+            Credential::None(Mode::Insecure) => unauthorized(format!(
+                "A credential is needed to {action}. This gateway has no keys, and insecure \
+                 opens only publishing and subscribing."
+            )),
+            Credential::None(_) => unauthorized(format!("A credential is needed to {action}.")),
+            Credential::Key { name } => forbidden(format!("The key {name:?} may not {action}.")),
+            Credential::Token { .. } => forbidden(format!("This token may not {action}.")),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Grants: the names that a caller may use.
+
+use crate::{
+    glob,
+    target::{Kind, Name, Target},
+};
+
+/// A name, or a prefix written with a `*` after it. Any other character is only text.
+#[derive(Debug)]
+enum Grant {
+    Name(Box<str>),
+    Prefix(Box<str>),
+}
+
+impl Grant {
+    fn parse(text: &str) -> Result<Self, String> {
+        let prefix = text.strip_suffix('*');
+        let literal = prefix.unwrap_or(text);
+        if literal.contains('*') {
+            return Err("has a * before its end: a grant is a name, or a prefix and one *".into());
+        }
+        if text != "*" {
+            Name::new(literal).map_err(|fault| fault.to_string())?;
+        }
+        Ok(match prefix {
+            Some(prefix) => Self::Prefix(prefix.into()),
+            None => Self::Name(text.into()),
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Grants(Box<[Grant]>);
+
+impl Grants {
+    /// `source` is the setting or claim that holds them, for the error.
+    pub fn parse(source: &str, texts: &[String]) -> Result<Self, String> {
+        let parse = |text: &String| {
+            Grant::parse(text).map_err(|fault| format!("{source}: the grant {text:?} {fault}"))
+        };
+        texts.iter().map(parse).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn everything() -> Self {
+        Self([Grant::Prefix("".into())].into())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A pattern is covered when all that it could match begins with a granted prefix.
+    pub fn cover(&self, target: &Target) -> bool {
+        let is_pattern = target.kind == Kind::Pattern;
+        let literal = match target.kind {
+            Kind::Pattern => glob::literal_prefix(&target.name),
+            Kind::Channel | Kind::Shard => &target.name,
+        };
+        self.0.iter().any(|grant| match grant {
+            Grant::Name(name) => !is_pattern && literal == &**name,
+            Grant::Prefix(prefix) => literal.starts_with(&**prefix),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn covers(grant: &str, kind: Kind, name: &str) -> bool {
+        let grants = Grants::parse("test", &[grant.into()]).unwrap();
+        grants.cover(&Target::new(kind, name).unwrap())
+    }
+
+    #[test]
+    fn a_grant_is_only_text_and_covers_channels_and_shards_alike() {
+        for kind in [Kind::Channel, Kind::Shard] {
+            assert!(covers("stock.42*", kind, "stock.420"));
+            assert!(covers("stock.42*", kind, "stock.42"));
+            assert!(!covers("stock.42*", kind, "Stock.42"));
+            assert!(covers("a?", kind, "a?"));
+            assert!(!covers("a?", kind, "ab"));
+            assert!(!covers("a", kind, "ab"));
+        }
+    }
+
+    #[test]
+    fn a_pattern_must_begin_with_a_granted_prefix() {
+        assert!(covers("stock.42.*", Kind::Pattern, "stock.42.a?"));
+        assert!(covers("*", Kind::Pattern, "*"));
+        for pattern in ["stock.4*", "stock.4[23].*", "stock.4?.*", r"stock.4\2.*"] {
+            assert!(!covers("stock.42.*", Kind::Pattern, pattern), "{pattern}");
+        }
+        assert!(!covers("a?*", Kind::Pattern, "a?*"));
+    }
+
+    #[test]
+    fn a_grant_without_a_star_allows_no_pattern() {
+        assert!(!covers("news", Kind::Pattern, "news"));
+        assert!(!covers("news", Kind::Pattern, "news*"));
+    }
+
+    #[test]
+    fn a_malformed_grant_is_named() {
+        for grant in ["a.*.b", "**", "*a", "", "a\n*"] {
+            let error = Grants::parse("auth.public", &[grant.into()]).unwrap_err();
+            assert!(error.starts_with(&format!("auth.public: the grant {grant:?}")));
+        }
+    }
+
+    /// Every name of one to four of the characters that patterns are made of below.
+    fn short_names() -> Vec<String> {
+        let mut names = vec![String::new()];
+        for index in 0..1 + 5 + 25 + 125 {
+            let stem = names[index].clone();
+            names.extend("ab?[\\".chars().map(|last| format!("{stem}{last}")));
+        }
+        names.split_off(1)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(1000))]
+
+        #[test]
+        fn an_allowed_pattern_matches_no_name_outside_its_grants(
+            texts in prop::collection::vec(r"[aabb?\[\\]{1,2}\*?", 1..4),
+            kept in 0..3usize,
+            tail in r"[ab*?\[\]^\\-]{1,4}",
+        ) {
+            // Starting from a grant's own text makes near misses common.
+            let stem: String = texts[0].chars().take(kept).collect();
+            let pattern = Target::new(Kind::Pattern, &(stem + &tail)).unwrap();
+            let grants = Grants::parse("test", &texts).unwrap();
+            if grants.cover(&pattern) {
+                for name in short_names() {
+                    if glob::matches(pattern.name.as_bytes(), name.as_bytes()) {
+                        let channel = Target::new(Kind::Channel, &name).unwrap();
+                        prop_assert!(grants.cover(&channel), "{pattern} reaches {channel}");
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Keys that an issuer publishes as a JWKS: cached, refreshed, and kept when its server is down.
+
+use std::{
+    error::Error,
+    iter,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use reqwest::Client;
+use serde::Deserialize;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto::ring};
+use url::Url;
+
+use super::{sites, verifier::Verifier};
+
+/// How soon a key that was withdrawn stops working.
+const REFRESH_EVERY: Duration = Duration::from_secs(300);
+
+/// Anyone can ask for a fetch, by showing a token that no cached key signed. A few may come
+/// together, so that a real rotation is followed at once, and after those they are spaced out.
+const FETCH_BURST: u32 = 3;
+const FETCH_SPACING: Duration = Duration::from_secs(5);
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_KEYS: usize = 100;
+
+pub struct Jwks {
+    url: Url,
+    client: Client,
+    cache: watch::Sender<Cache>,
+}
+
+struct Cache {
+    keys: Arc<[Verifier]>,
+    fetching: bool,
+    latest_failed: bool,
+    /// When a whole burst of fetches is allowed again.
+    rested_at: Instant,
+}
+
+impl Cache {
+    /// Whether a fetch may begin now. If so, it is counted as begun.
+    fn begin_fetch(&mut self) -> bool {
+        let now = Instant::now();
+        let rested_at = self.rested_at.max(now) + FETCH_SPACING;
+        let allowed = !self.fetching && rested_at <= now + FETCH_BURST * FETCH_SPACING;
+        if allowed {
+            (self.fetching, self.rested_at) = (true, rested_at);
+        }
+        allowed
+    }
+}
+
+impl Jwks {
+    /// Fetches in the background, now and from time to time, for as long as the result is kept.
+    pub fn start(url: &str) -> Result<Arc<Self>, String> {
+        let named = |fault| format!("auth.jwks_url: {fault}");
+        let url = parse_url(url).map_err(named)?;
+        let jwks = Arc::new(Self {
+            client: client_for(&url).map_err(|error| named(describe(&*error)))?,
+            url,
+            cache: watch::Sender::new(Cache {
+                keys: Arc::default(),
+                fetching: false,
+                latest_failed: false,
+                rested_at: Instant::now(),
+            }),
+        });
+        jwks.refresh();
+        tokio::spawn(keep_fresh(Arc::downgrade(&jwks)));
+        Ok(jwks)
+    }
+
+    /// Tries `verify` on the cached keys and, if that fails, on fresh ones.
+    pub async fn check(
+        self: &Arc<Self>,
+        verify: impl Fn(&[Verifier]) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let cached = self.cache.borrow().keys.clone();
+        let Err(fault) = verify(&cached) else {
+            return Ok(());
+        };
+        self.refresh();
+        let _ = self.cache.subscribe().wait_for(|it| !it.fetching).await;
+        let (keys, latest_failed) = {
+            let cache = self.cache.borrow();
+            (cache.keys.clone(), cache.latest_failed)
+        };
+        if !Arc::ptr_eq(&keys, &cached) {
+            verify(&keys)
+        } else if latest_failed {
+            // The cause is only for the log: it may describe a private network.
+            Err(format!("{fault}, and auth.jwks_url could not be fetched"))
+        } else {
+            Err(fault)
+        }
+    }
+
+    /// Begins a fetch if one is allowed. It is a task, so that no caller's hang-up can end it.
+    fn refresh(self: &Arc<Self>) {
+        if self.cache.send_if_modified(Cache::begin_fetch) {
+            tokio::spawn(self.clone().fetch_and_store());
+        }
+    }
+
+    async fn fetch_and_store(self: Arc<Self>) {
+        let fetched = self.fetch().await.map_err(|error| describe(&*error));
+        match &fetched {
+            Ok(keys) if keys.is_empty() => {
+                tracing::warn!("auth.jwks_url holds no usable signing key, so no token is valid");
+            }
+            Ok(keys) => tracing::debug!(keys = keys.len(), "fetched auth.jwks_url"),
+            Err(cause) => {
+                tracing::warn!("cannot fetch auth.jwks_url, so cached keys stay: {cause}")
+            }
+        }
+        self.cache.send_modify(|cache| {
+            cache.fetching = false;
+            cache.latest_failed = fetched.is_err();
+            if let Ok(keys) = fetched {
+                cache.keys = keys;
+            }
+        });
+    }
+
+    async fn fetch(&self) -> Result<Arc<[Verifier]>, Box<dyn Error + Send + Sync>> {
+        #[derive(Deserialize)]
+        struct KeySet {
+            keys: Vec<serde_json::Value>,
+        }
+
+        // A query can hold a secret, so errors leave the URL out.
+        let hide_url = reqwest::Error::without_url;
+        let response = self.client.get(self.url.clone()).send().await;
+        let response = response.and_then(|response| response.error_for_status());
+        let mut response = response.map_err(hide_url)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(hide_url)? {
+            if body.len() + chunk.len() > MAX_BODY_BYTES {
+                return Err(format!("the answer is over {MAX_BODY_BYTES} bytes").into());
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let KeySet { keys } = serde_json::from_slice(&body)
+            .map_err(|error| format!("the answer is not a JSON Web Key Set: {error}"))?;
+        if keys.len() > MAX_KEYS {
+            return Err(format!("the answer holds more than {MAX_KEYS} keys").into());
+        }
+        // One key of a kind that we cannot use must not cost us the others.
+        let usable = |key| Verifier::from_jwk(serde_json::from_value(key).ok()?);
+        Ok(keys.into_iter().filter_map(usable).collect())
+    }
+}
+
+async fn keep_fresh(jwks: Weak<Jwks>) {
+    loop {
+        sleep(REFRESH_EVERY).await;
+        match jwks.upgrade() {
+            Some(jwks) => jwks.refresh(),
+            None => return,
+        }
+    }
+}
+
+fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| format!("not a URL: {error}"))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("it must begin with https:// or http://".into());
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("it may hold no user name or password, since it is not kept secret".into());
+    }
+    if url.scheme() == "http" && !sites::is_local(&url) {
+        tracing::warn!("auth.jwks_url is not https: whoever can alter its answer can forge tokens");
+    }
+    Ok(url)
+}
+
+fn client_for(url: &Url) -> Result<Client, Box<dyn Error>> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    #[allow(
+        deprecated,
+        reason = "for want of post-quantum key exchange; these keys are public"
+    )]
+    let provider = ring::default_provider();
+    let tls = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let mut builder = Client::builder()
+        .tls_backend_preconfigured(tls)
+        // No redirect may lead from https to http.
+        .https_only(url.scheme() == "https")
+        .user_agent(concat!("fanwire/", env!("CARGO_PKG_VERSION")))
+        .pool_max_idle_per_host(0)
+        .timeout(FETCH_TIMEOUT);
+    if sites::is_local(url) {
+        builder = builder.no_proxy();
+    }
+    Ok(builder.build()?)
+}
+
+/// An error with its causes, since the outermost alone says only that a request failed.
+fn describe(error: &(dyn Error + 'static)) -> String {
+    let causes = iter::successors(Some(error), |&error| error.source());
+    let causes: Vec<_> = causes.map(ToString::to_string).collect();
+    causes.join(": ")
+}

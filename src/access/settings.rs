@@ -1,0 +1,53 @@
+//! The `[auth]` table.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::secret;
+use crate::setting::Secret;
+
+/// The `[auth]` table. Its presence, even empty, makes the gateway refuse what is not granted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuthSettings {
+    /// What everyone may subscribe to.
+    pub public: Vec<String>,
+    /// The secret of HS256 tokens.
+    pub jwt_secret: Option<Secret>,
+    pub jwt_secret_file: Option<PathBuf>,
+    /// A PEM file with the public key of tokens.
+    pub jwt_public_key: Option<PathBuf>,
+    /// Where the issuer of tokens publishes its keys.
+    pub jwks_url: Option<String>,
+    /// What a token's `iss` must be.
+    pub jwt_issuer: Option<String>,
+    /// What a token's `aud` must be or hold.
+    pub jwt_audience: Option<String>,
+    /// API keys, by name.
+    pub keys: BTreeMap<String, KeySettings>,
+}
+
+impl AuthSettings {
+    /// `jwt_secret`, or what `jwt_secret_file` holds.
+    pub fn read_jwt_secret(&self) -> Result<Option<Secret>, String> {
+        let (inline, file) = (self.jwt_secret.as_ref(), self.jwt_secret_file.as_deref());
+        secret::read("auth.jwt_secret", inline, file)
+    }
+}
+
+/// One `[auth.keys.NAME]` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KeySettings {
+    pub key: Option<Secret>,
+    pub key_file: Option<PathBuf>,
+    pub publish: Vec<String>,
+    pub subscribe: Vec<String>,
+    /// Grants the admin API and metrics.
+    pub admin: bool,
+    /// Grants metrics alone.
+    pub metrics: bool,
+    /// How many of this key's calls may run at once on each route. 0 is no cap of its own.
+    pub max_active: usize,
+}

@@ -1,0 +1,177 @@
+//! Where a request may come from: the rules for `Host`, `Origin` and forwarding headers.
+
+use std::net::IpAddr;
+
+use hyper::{
+    HeaderMap,
+    header::{HOST, HeaderName, ORIGIN},
+};
+use url::Url;
+
+use super::{Mode, forbidden};
+use crate::problem::Problem;
+
+const HOW_TO_SERVE_OTHERS: &str = "With no access control, the gateway serves only this machine: \
+    set an API key or [auth], or insecure = true.";
+
+/// One entry of `allowed_origins`.
+enum Allowed {
+    Any,
+    Exact(Url),
+    /// Hosts under this one at any depth, but not itself.
+    Subdomains(Url),
+}
+
+impl Allowed {
+    fn parse(text: &str) -> Option<Self> {
+        if text == "*" {
+            return Some(Self::Any);
+        }
+        Some(match text.split_once("://*.") {
+            Some((scheme, parent)) => {
+                Self::Subdomains(parse_origin(&format!("{scheme}://{parent}"))?)
+            }
+            None => Self::Exact(parse_origin(text)?),
+        })
+    }
+
+    fn covers(&self, origin: &Url) -> bool {
+        let alike = |own: &Url| own.scheme() == origin.scheme() && own.port() == origin.port();
+        match self {
+            Self::Any => true,
+            Self::Exact(own) => alike(own) && host_of(own) == host_of(origin),
+            Self::Subdomains(own) => {
+                let labels = host_of(origin).strip_suffix(host_of(own));
+                alike(own) && labels.is_some_and(|labels| labels.ends_with('.'))
+            }
+        }
+    }
+}
+
+pub struct Sites {
+    mode: Mode,
+    allowed: Vec<Allowed>,
+}
+
+impl Sites {
+    pub fn new(mode: Mode, allowed_origins: &[String]) -> Result<Self, String> {
+        let parse = |text: &String| match Allowed::parse(text.trim()) {
+            Some(Allowed::Any) if mode == Mode::Open => Err(
+                "allowed_origins: with no access control, \"*\" would let any website administer \
+                 the gateway. List the origins, or set an API key, [auth] or insecure = true"
+                    .to_owned(),
+            ),
+            Some(allowed) => Ok(allowed),
+            None => Err(format!(
+                "allowed_origins: {text:?} is not an origin. Write a scheme and a host with no \
+                 path, such as \"https://shop.example\" or \"https://*.shop.example\""
+            )),
+        };
+        let mut allowed: Vec<_> = (allowed_origins.iter().map(parse)).collect::<Result<_, _>>()?;
+        // A list that was set is kept to, even when insecure.
+        if mode == Mode::Insecure && allowed.is_empty() {
+            allowed.push(Allowed::Any);
+        }
+        Ok(Self { mode, allowed })
+    }
+
+    pub fn check(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        if self.mode == Mode::Open {
+            check_local(headers)?;
+        }
+        let Some(origin) = headers.get(ORIGIN) else {
+            return Ok(());
+        };
+        let host = headers.get(HOST).and_then(|host| host.to_str().ok());
+        let passes = |origin| self.allows(origin) || host.is_some_and(|host| is_own(origin, host));
+        if origin.to_str().is_ok_and(passes) {
+            return Ok(());
+        }
+        let message = format!("Pages from {origin:?} may not use this gateway (allowed_origins).");
+        Err(forbidden(message).with("setting", "allowed_origins"))
+    }
+
+    /// Whether pages from `origin` are served, though it is not the gateway's own.
+    pub fn allows(&self, origin: &str) -> bool {
+        let Some(origin) = parse_origin(origin) else {
+            // Such as "null", from a file or a sandboxed frame.
+            return self.allowed.iter().any(|one| matches!(one, Allowed::Any));
+        };
+        (self.mode != Mode::Guarded && is_loopback(host_of(&origin)))
+            || self.allowed.iter().any(|allowed| allowed.covers(&origin))
+    }
+}
+
+/// Listening on loopback is not enough: a proxy can pass strangers on, and a website can point
+/// its own name at 127.0.0.1.
+fn check_local(headers: &HeaderMap) -> Result<(), Problem> {
+    if let Some(name) = headers.keys().find(|name| is_from_proxy(name)) {
+        return Err(forbidden(format!(
+            "The {name} header shows that this request came through a proxy. {HOW_TO_SERVE_OTHERS}"
+        )));
+    }
+    match headers.get(HOST) {
+        Some(host) if !(host.to_str()).is_ok_and(|host| is_loopback(split_port(host).0)) => {
+            Err(forbidden(format!(
+                "The Host {host:?} is not loopback. {HOW_TO_SERVE_OTHERS}"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_from_proxy(header: &HeaderName) -> bool {
+    let name = header.as_str();
+    name.starts_with("x-forwarded-")
+        || matches!(
+            name,
+            "forwarded" | "via" | "x-real-ip" | "cf-connecting-ip" | "true-client-ip"
+        )
+}
+
+/// The scheme is ignored, since a proxy may have ended TLS.
+fn is_own(origin: &str, host: &str) -> bool {
+    let (name, port) = split_port(host);
+    parse_origin(origin).is_some_and(|origin| {
+        host_of(&origin).eq_ignore_ascii_case(name)
+            && match port {
+                Some(port) => origin.port_or_known_default() == Some(port),
+                None => origin.port().is_none(),
+            }
+    })
+}
+
+fn is_loopback(host: &str) -> bool {
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        Err(_) => {
+            (host.rsplit('.').next()).is_some_and(|top| top.eq_ignore_ascii_case("localhost"))
+        }
+    }
+}
+
+/// Whether `url` leads to this machine.
+pub fn is_local(url: &Url) -> bool {
+    is_loopback(host_of(url))
+}
+
+fn split_port(host: &str) -> (&str, Option<u16>) {
+    let split = host.rsplit_once(':');
+    let with_port = split.and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
+    with_port.unwrap_or((host, None))
+}
+
+/// `Url` evens out case, a default port, a final slash and international names.
+fn parse_origin(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| {
+        url.has_host()
+            && !host_of(url).contains('*')
+            && matches!(url.path(), "" | "/")
+            && url.username().is_empty()
+            && (url.password(), url.query(), url.fragment()) == (None, None, None)
+    })
+}
+
+fn host_of(url: &Url) -> &str {
+    url.host_str().unwrap_or_default()
+}

@@ -1,0 +1,103 @@
+//! A key that checks tokens' signatures. The key decides the algorithm, never the token.
+
+use std::path::Path;
+
+use jsonwebtoken::{
+    Algorithm, AlgorithmFamily, DecodingKey, DecodingKeyKind,
+    crypto::{self, rust_crypto::DEFAULT_PROVIDER},
+    jwk::{Jwk, KeyOperations, PublicKeyUse},
+};
+
+use super::secret;
+use crate::setting::Secret;
+
+/// As long as the hash, which RFC 7518 requires.
+pub const MIN_SECRET_BYTES: usize = 32;
+
+const MIN_RSA_BITS: usize = 2048;
+
+pub struct Verifier {
+    /// Its `kid`, in a key set.
+    pub id: Option<String>,
+    pub algorithm: Algorithm,
+    key: DecodingKey,
+}
+
+impl Verifier {
+    pub fn from_secret(secret: &Secret) -> Result<Self, String> {
+        secret::check_length("auth.jwt_secret", secret.expose(), MIN_SECRET_BYTES)?;
+        Ok(Self {
+            id: None,
+            algorithm: Algorithm::HS256,
+            key: DecodingKey::from_secret(secret.expose().as_bytes())
+                .map_err(|error| format!("auth.jwt_secret: {error}"))?,
+        })
+    }
+
+    pub fn from_pem_file(file: &Path) -> Result<Self, String> {
+        const SETTING: &str = "auth.jwt_public_key";
+        let pem = secret::read_text(SETTING, file)?;
+        let fault = |fault: &str| format!("{SETTING}: {} {fault}", file.display());
+        if pem.contains("PRIVATE KEY") {
+            return Err(fault(
+                "holds a private key. `openssl pkey -pubout` prints its public half",
+            ));
+        }
+        let key = DecodingKey::from_rsa_pem(pem.as_bytes())
+            .or_else(|_| DecodingKey::from_ec_pem(pem.as_bytes()))
+            .or_else(|_| DecodingKey::from_ed_pem(pem.as_bytes()))
+            .map_err(|_| fault("is not an RSA, EC or Ed25519 public key in PEM"))?;
+        Ok(Self {
+            id: None,
+            algorithm: usual_algorithm(&key).map_err(fault)?,
+            key,
+        })
+    }
+
+    /// `None` for a key that is not meant, or not fit, for checking signatures.
+    pub fn from_jwk(jwk: Jwk) -> Option<Self> {
+        let key = DecodingKey::from_jwk(&jwk).ok()?;
+        let about = jwk.common;
+        let usual = usual_algorithm(&key).ok()?;
+        let algorithm = about.key_algorithm.map_or(Ok(usual), Algorithm::try_from);
+        let algorithm = algorithm.ok()?;
+        let fit = algorithm.family() == key.family()
+            && matches!(about.public_key_use, None | Some(PublicKeyUse::Signature))
+            && (about.key_operations).is_none_or(|uses| uses.contains(&KeyOperations::Verify));
+        fit.then_some(Self {
+            id: about.key_id,
+            algorithm,
+            key,
+        })
+    }
+
+    pub fn accepts(&self, message: &str, signature: &str) -> bool {
+        crypto::verify(signature, message.as_bytes(), &self.key, self.algorithm).unwrap_or(false)
+    }
+}
+
+/// The algorithm that goes with a public key, or why there is none.
+fn usual_algorithm(key: &DecodingKey) -> Result<Algorithm, &'static str> {
+    let length = key.try_get_as_bytes().map_or(0, <[u8]>::len);
+    match (key.family(), length) {
+        (AlgorithmFamily::Rsa, _) if rsa_bits(key) >= MIN_RSA_BITS => Ok(Algorithm::RS256),
+        (AlgorithmFamily::Rsa, _) => Err("is too short to be safe: RSA needs 2048 bits"),
+        // A tag byte and two coordinates.
+        (AlgorithmFamily::Ec, 65) => Ok(Algorithm::ES256),
+        (AlgorithmFamily::Ec, 97) => Ok(Algorithm::ES384),
+        (AlgorithmFamily::Ed, 32) => Ok(Algorithm::EdDSA),
+        // An HMAC key ends here too: once published, it is no secret.
+        _ => Err("is not on the curve P-256, P-384 or Ed25519"),
+    }
+}
+
+fn rsa_bits(key: &DecodingKey) -> usize {
+    let components = DEFAULT_PROVIDER
+        .key_utils
+        .rsa_pub_components_from_public_key;
+    let bytes = match key.kind() {
+        DecodingKeyKind::RsaModulusExponent { n, .. } => n.len(),
+        DecodingKeyKind::SecretOrDer(der) => components(der).map_or(0, |(n, _)| n.len()),
+    };
+    bytes * 8
+}
