@@ -1,7 +1,49 @@
 //! An HTTP and WebSocket gateway to pub/sub.
+//!
+//! Most people run the `fanwire` binary. To embed the gateway in a Tokio program:
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), fanwire::StartError> {
+//! let settings = fanwire::Settings::from_toml(r#"listen = "127.0.0.1:0""#)?;
+//! let server = fanwire::Server::start(settings).await?;
+//! println!("listening on {}", server.addr());
+//! server.stop().await;
+//! # Ok(())
+//! # }
+//! ```
 
-pub mod glob;
-pub mod journal;
-pub mod problem;
-pub mod setting;
-pub mod target;
+// Each group of modules imports only from the groups below it.
+
+// The process: read settings, wire the parts, accept, drain.
+mod cli;
+mod server;
+
+// The transport: requests and sockets become calls.
+mod http;
+
+// One subscriber's conversation, with no socket in it.
+mod client;
+
+// Publishing and subscribing from end to end.
+mod gateway;
+
+// Every part's settings, and where each value came from.
+mod config;
+
+// The parts, with one job each.
+mod broker;
+mod protocol;
+mod roster;
+
+// The vocabulary.
+mod glob;
+mod journal;
+mod outbox;
+mod problem;
+mod setting;
+mod target;
+
+pub use cli::run_command_line;
+pub use config::{Settings, StartError};
+pub use server::Server;

@@ -59,6 +59,12 @@ impl Problem {
         Self::new(Code::ShuttingDown, "The gateway is shutting down.")
     }
 
+    /// The same failure, laid at one item of a batch.
+    pub fn at_index(mut self, index: usize) -> Self {
+        self.message = format!("Item {index}: {}", self.message);
+        self.with("index", index)
+    }
+
     /// Adds a detail.
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.details.insert(key.into(), value.into());

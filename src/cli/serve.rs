@@ -1,0 +1,98 @@
+//! `fanwire serve`: the gateway as a process.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    net::SocketAddr,
+    thread::available_parallelism,
+};
+
+use tokio::runtime::{Builder, Runtime};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use super::{Failure, Sources};
+use crate::{
+    config::{Log, LogFormat, LogLevel},
+    server::Server,
+};
+
+pub fn run(sources: Sources) -> Result<(), Failure> {
+    let (settings, ignored) = sources.load()?;
+    start_logging(&settings.values.log);
+    for variable in ignored {
+        tracing::warn!("{variable:?} is not a setting, and is ignored.");
+    }
+    // Each client takes a file descriptor, and the usual soft limit is 1,024.
+    match rlimit::increase_nofile_limit(u64::MAX) {
+        Ok(open_files) => tracing::debug!(open_files, "Raised the limit on open files."),
+        Err(error) => tracing::warn!("Cannot raise the limit on open files: {error}"),
+    }
+    runtime()?.block_on(async {
+        // Before the address is printed, since a supervisor may signal as soon as it is.
+        let stop = stop_signal()?;
+        let server = Server::start(settings).await?;
+        announce(server.addr());
+        stop.await;
+        tracing::info!("Draining.");
+        tokio::select! {
+            () = server.stop() => tracing::info!("Stopped."),
+            () = stop_signal()? => tracing::warn!("Stopped at once, by a second signal."),
+        }
+        Ok(())
+    })
+}
+
+fn runtime() -> io::Result<Runtime> {
+    let mut builder = match available_parallelism().map(usize::from) {
+        Ok(1) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    builder.enable_all().build()
+}
+
+fn start_logging(log: &Log) {
+    let level = match log.level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = match log.format {
+        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // Only our own lines: a library's could quote a URL or a header that holds a credential.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}
+
+fn announce(addr: SocketAddr) {
+    // Not `println!`, which panics when nobody reads.
+    let _ = writeln!(
+        io::stdout(),
+        "Fanwire is listening on http://{addr}\n\n  \
+         publish    curl -d hello http://{addr}/v1/channels/news\n  \
+         subscribe  ws://{addr}/v1/subscribe?channel=news\n  \
+         explore    http://{addr}/docs\n"
+    );
+}
+
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

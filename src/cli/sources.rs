@@ -1,0 +1,43 @@
+//! The flags that say where settings come from.
+
+use std::{env, fs, path::PathBuf};
+
+use clap::Args;
+use serde_json::Value;
+
+use crate::{
+    config::{Layer, Settings, StartError},
+    setting::Origin,
+};
+
+#[derive(Args)]
+#[command(after_help = "A flag beats the environment, which beats the file. \
+    Any setting can be a variable, as in FANWIRE_LIMITS__MAX_PAYLOAD=2MiB.")]
+pub struct Sources {
+    /// The address to listen on [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE", env = "FANWIRE_CONFIG")]
+    config: Option<PathBuf>,
+}
+
+impl Sources {
+    /// The settings, and the names of the variables that were passed over.
+    pub fn load(self) -> Result<(Settings, Vec<String>), StartError> {
+        let mut layers = Vec::new();
+        if let Some(path) = &self.config {
+            let text = fs::read_to_string(path).map_err(|error| {
+                StartError::Settings(format!("cannot read {}: {error}", path.display()))
+            })?;
+            layers.push(Layer::from_toml(&text)?);
+        }
+        let (environment, ignored) = Layer::from_env(env::vars_os())?;
+        let flags = [("listen", self.listen.map(Value::from))];
+        let flags = flags
+            .into_iter()
+            .filter_map(|(path, value)| Some((path, value?)));
+        layers.extend([environment, Layer::from_paths(Origin::Flag, flags)]);
+        Ok((Settings::from_layers(layers)?, ignored))
+    }
+}

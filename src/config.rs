@@ -1,0 +1,171 @@
+//! Settings: merged from defaults, a file, the environment and flags, each knowing its origin.
+
+mod layer;
+mod values;
+
+use std::{fmt, io, net::SocketAddr};
+
+use figment::{Figment, error::Kind, providers::Serialized};
+
+use crate::setting::Origin;
+pub use layer::Layer;
+pub use values::{Limits, Log, LogFormat, LogLevel, Values};
+
+/// Why a gateway did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// A setting is unknown or invalid. The text names it.
+    #[error("{0}")]
+    Settings(String),
+    /// The address could not be listened on.
+    #[error("cannot listen on {0}: {1}. Choose another address with --listen")]
+    Listen(SocketAddr, io::Error),
+}
+
+/// A gateway's checked settings.
+#[derive(Clone)]
+pub struct Settings {
+    pub(crate) values: Values,
+    /// Above the defaults, weakest first.
+    layers: Vec<Layer>,
+}
+
+impl Settings {
+    /// Reads the text of a settings file. What it leaves out has its default.
+    pub fn from_toml(text: &str) -> Result<Self, StartError> {
+        Self::from_layers(vec![Layer::from_toml(text)?])
+    }
+
+    pub(crate) fn from_layers(layers: Vec<Layer>) -> Result<Self, StartError> {
+        let merged = (layers.iter()).fold(
+            Figment::from(Serialized::defaults(Layer::defaults().tree)),
+            |merged, layer| merged.merge(Serialized::defaults(&layer.tree)),
+        );
+        let refuse = |path: &str, fault: &str| {
+            let place = match origin_in(&layers, path) {
+                Origin::Env => format!("FANWIRE_{}", path.replace('.', "__").to_uppercase()),
+                Origin::File => "the settings file".into(),
+                Origin::Flag => "the command line".into(),
+                Origin::Default | Origin::Admin => {
+                    return StartError::Settings(format!("{path}: {fault}"));
+                }
+            };
+            StartError::Settings(format!("{path} (from {place}): {fault}"))
+        };
+        // Lossy, because the environment gives numbers and booleans as text.
+        let values: Values = (merged.extract_lossy())
+            .map_err(|error| refuse(&error.path.join("."), &describe(&error.kind)))?;
+        if let Some(path) = values.unusable_zero() {
+            return Err(refuse(path, "must be more than zero"));
+        }
+        Ok(Self { values, layers })
+    }
+
+    /// Where the value at a dotted path came from.
+    pub(crate) fn origin(&self, path: &str) -> Origin {
+        origin_in(&self.layers, path)
+    }
+}
+
+impl fmt::Debug for Settings {
+    /// Leaves out the layers, whose secrets are not masked.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.values.fmt(f)
+    }
+}
+
+fn origin_in(layers: &[Layer], path: &str) -> Origin {
+    let strongest = layers.iter().rfind(|layer| layer.has(path));
+    strongest.map_or(Origin::Default, |layer| layer.origin)
+}
+
+/// Never quotes a value of the wrong type: it may be a secret put in the wrong place.
+fn describe(fault: &Kind) -> String {
+    match fault {
+        Kind::UnknownField(_, known) => {
+            format!("unknown setting. Those beside it are {}", known.join(", "))
+        }
+        Kind::UnknownVariant(_, known) => format!("expected one of {}", known.join(", ")),
+        Kind::InvalidType(_, expected) | Kind::InvalidValue(_, expected) => {
+            let expected = match expected.as_str() {
+                "usize" | "u32" | "u64" => "a whole number",
+                "a sequence" => "a list",
+                other if other.contains("nonzero") => "a whole number above zero",
+                other if other.starts_with("struct") || other == "a map" => "a table",
+                other => other,
+            };
+            format!("expected {expected}")
+        }
+        other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::setting::Size;
+
+    fn env(variables: &[(&str, &str)]) -> (Layer, Vec<String>) {
+        Layer::from_env(
+            variables
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn each_value_knows_the_strongest_layer_that_set_it() {
+        let file = "listen = '127.0.0.1:1'\n[limits]\nmax_patterns = 1\nmax_payload = 5";
+        let variables = [
+            ("FANWIRE_LIMITS__MAX_PATTERNS", "2"),
+            ("FANWIRE_LISTEN", "127.0.0.1:2"),
+        ];
+        let settings = Settings::from_layers(vec![
+            Layer::from_toml(file).unwrap(),
+            env(&variables).0,
+            Layer::from_paths(Origin::Flag, [("listen", "localhost:3".into())]),
+        ])
+        .unwrap();
+        assert_eq!(settings.values.listen.to_string(), "127.0.0.1:3");
+        assert_eq!(settings.origin("listen"), Origin::Flag);
+        assert_eq!(settings.values.limits.max_patterns, 2);
+        assert_eq!(settings.origin("limits.max_patterns"), Origin::Env);
+        assert_eq!(settings.values.limits.max_payload, Size(5));
+        assert_eq!(settings.origin("limits.max_payload"), Origin::File);
+        assert_eq!(settings.origin("limits.client_queue"), Origin::Default);
+    }
+
+    #[test]
+    fn a_variable_that_may_not_be_ours_is_passed_over() {
+        let (layer, ignored) = env(&[("FANWIRE_PORT", "tcp://10.0.0.1:80"), ("HOME", "/")]);
+        assert_eq!(ignored, ["FANWIRE_PORT"]);
+        assert!(Settings::from_layers(vec![layer]).is_ok());
+    }
+
+    #[test]
+    fn a_refusal_names_the_setting_and_quotes_no_stray_value() {
+        for (text, named) in [
+            ("[limits]\nmax_paylod = 'hunter2'", "limits.max_paylod"),
+            ("[limits]\nmax_patterns = 'hunter2'", "limits.max_patterns"),
+            ("[limits]\nwrite_timeout = 3", "limits.write_timeout"),
+            ("[limits]\nping_interval = '0s'", "limits.ping_interval"),
+            ("limits = 'hunter2'", "limits"),
+            ("\nlisten = hunter2", "line 2"),
+        ] {
+            let message = Settings::from_toml(text).unwrap_err().to_string();
+            assert!(message.contains(named), "{message}");
+            assert!(!message.contains("hunter2"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let settings = Settings::from_toml("\u{feff}[limits]\r\nmax_payload = \"10 MB\"\r\n");
+        assert_eq!(
+            settings.unwrap().values.limits.max_payload,
+            Size(10_000_000)
+        );
+    }
+}

@@ -1,0 +1,125 @@
+//! The settings as they are written, with their defaults. `docs/settings.md` describes each.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    num::NonZeroUsize,
+};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::setting::{Size, Span};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Values {
+    #[serde(deserialize_with = "host_and_port")]
+    pub listen: SocketAddr,
+    pub shutdown_delay: Span,
+    pub shutdown_grace: Span,
+    pub log: Log,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    #[serde(alias = "TEXT")]
+    Text,
+    #[serde(alias = "JSON")]
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    #[serde(alias = "ERROR")]
+    Error,
+    #[serde(alias = "WARN")]
+    Warn,
+    #[default]
+    #[serde(alias = "INFO")]
+    Info,
+    #[serde(alias = "DEBUG")]
+    Debug,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    pub max_payload: Size,
+    pub request_timeout: Span,
+    pub max_batch_items: NonZeroUsize,
+    pub max_batch_size: Size,
+    pub max_connections: NonZeroUsize,
+    pub subscriptions_per_client: NonZeroUsize,
+    pub patterns_per_client: usize,
+    pub max_patterns: usize,
+    pub client_queue: Size,
+    pub write_timeout: Span,
+    pub ping_interval: Span,
+}
+
+impl Default for Values {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            shutdown_delay: Span::secs(0),
+            shutdown_grace: Span::secs(10),
+            log: Log::default(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let count = |count| NonZeroUsize::new(count).expect("no default count is zero");
+        Self {
+            max_payload: Size::mib(1),
+            request_timeout: Span::secs(10),
+            max_batch_items: count(10_000),
+            max_batch_size: Size::mib(16),
+            max_connections: count(1_000_000),
+            subscriptions_per_client: count(1000),
+            patterns_per_client: 32,
+            max_patterns: 10_000,
+            client_queue: Size::mib(4),
+            write_timeout: Span::secs(10),
+            ping_interval: Span::secs(25),
+        }
+    }
+}
+
+impl Values {
+    /// The first setting that is zero where zero would stop the gateway from working.
+    pub fn unusable_zero(&self) -> Option<&'static str> {
+        let limits = &self.limits;
+        [
+            ("limits.max_payload", limits.max_payload.0 == 0),
+            ("limits.max_batch_size", limits.max_batch_size.0 == 0),
+            ("limits.client_queue", limits.client_queue.0 == 0),
+            ("limits.request_timeout", limits.request_timeout.0.is_zero()),
+            ("limits.write_timeout", limits.write_timeout.0.is_zero()),
+            ("limits.ping_interval", limits.ping_interval.0.is_zero()),
+        ]
+        .into_iter()
+        .find_map(|(path, is_zero)| is_zero.then_some(path))
+    }
+}
+
+fn host_and_port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    const EXAMPLE: &str = "a host and a port, such as \"127.0.0.1:8080\"";
+    let text = String::deserialize(deserializer)
+        .map_err(|_| de::Error::custom(format!("expected {EXAMPLE}")))?;
+    let addresses = text.trim().to_socket_addrs().into_iter().flatten();
+    (addresses.min_by_key(SocketAddr::is_ipv6))
+        .ok_or_else(|| de::Error::custom(format!("{text:?} is not {EXAMPLE}")))
+}

@@ -1,0 +1,62 @@
+use futures_util::FutureExt;
+use tokio::{io::AsyncReadExt, net::TcpListener};
+
+use super::*;
+
+const CLIENT_QUEUE: usize = 64 * 1024;
+
+fn sweepers() -> Arc<Sweepers> {
+    Sweepers::new(QueueLimits {
+        client_queue: CLIENT_QUEUE,
+        write_timeout: Duration::from_secs(60),
+    })
+}
+
+async fn connect(sweepers: &Arc<Sweepers>) -> (Arc<Outbox>, TcpStream) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let reader = TcpStream::connect(listener.local_addr().unwrap()).await;
+    let (socket, _) = listener.accept().await.unwrap();
+    socket.writable().await.unwrap();
+    (Outbox::new(1, socket, sweepers.clone()), reader.unwrap())
+}
+
+#[tokio::test]
+async fn publishers_wait_for_busy_sweepers_and_no_client_is_closed() {
+    let sweepers = sweepers();
+    let (outbox, mut reader) = connect(&sweepers).await;
+    for _ in 0..4 {
+        outbox.send(Frame::raw(vec![7; CLIENT_QUEUE]));
+    }
+    assert!(sweepers.room().now_or_never().is_none());
+    assert_eq!(outbox.tend().now_or_never(), None);
+
+    tokio::spawn(sweepers.clone().run());
+    tokio::spawn(async move { outbox.tend().await });
+    sweepers.room().await;
+    let mut received = vec![0; 4 * CLIENT_QUEUE];
+    reader.read_exact(&mut received).await.unwrap();
+    assert!(received.iter().all(|&byte| byte == 7));
+}
+
+#[tokio::test]
+async fn a_slow_client_gets_whole_frames_in_order_and_then_the_last_one() {
+    const SIZE: usize = 777;
+    let sweepers = sweepers();
+    tokio::spawn(sweepers.clone().run());
+    let (outbox, mut reader) = connect(&sweepers).await;
+    let mut numbers = (0..200).cycle();
+    while outbox.tend().now_or_never() != Some(Ending::SlowConsumer) {
+        outbox.send(Frame::raw(vec![numbers.next().unwrap(); SIZE]));
+        sweepers.room().await;
+    }
+    let last = Frame::raw(vec![255; SIZE]);
+    tokio::spawn(async move { outbox.finish(Ending::SlowConsumer, Some(last)).await });
+
+    let mut received = Vec::new();
+    reader.read_to_end(&mut received).await.unwrap();
+    let mut frames = received.chunks(SIZE);
+    assert_eq!(frames.next_back().unwrap(), [255; SIZE]);
+    for (frame, number) in frames.zip((0..200).cycle()) {
+        assert_eq!(frame, [number; SIZE]);
+    }
+}

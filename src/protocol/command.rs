@@ -1,0 +1,134 @@
+//! What a WebSocket client asks for.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::{Publication, json};
+use crate::{
+    problem::Problem,
+    setting::Size,
+    target::{Kind, Target},
+};
+
+/// An id is kept until its reply, so it is bounded.
+const MAX_ID_BYTES: usize = 1024;
+
+/// The client's own number or string, echoed exactly as it was written.
+pub type CommandId = Option<Box<RawValue>>;
+
+pub struct Command {
+    pub id: CommandId,
+    pub action: Action,
+}
+
+pub enum Action {
+    Subscribe(Target),
+    /// Without a target, from everything.
+    Unsubscribe(Option<Target>),
+    Publish(Publication),
+    Ping,
+}
+
+/// A command that could not be read, with as much of it as could.
+pub struct Refusal {
+    pub id: CommandId,
+    pub target: Option<Target>,
+    pub problem: Problem,
+}
+
+impl Command {
+    pub fn parse(text: &str, max_payload: Size) -> Result<Self, Refusal> {
+        let refuse = |id, target, problem| Refusal {
+            id,
+            target,
+            problem,
+        };
+        let fields = Fields::parse(text).map_err(|problem| refuse(None, None, problem))?;
+        let target = || fields.target().ok().flatten();
+        let id = (fields.id()).map_err(|problem| refuse(None, target(), problem))?;
+        match json::check_depth(text).and_then(|()| fields.action(max_payload)) {
+            Ok(action) => Ok(Self { id, action }),
+            Err(problem) => Err(refuse(id, target(), problem)),
+        }
+    }
+}
+
+/// Every field that a command or a batch item may have, still raw, so that a fault in one is
+/// reported by name and with the command's id.
+#[derive(Deserialize)]
+pub(super) struct Fields<'a> {
+    #[serde(borrow)]
+    r#type: Option<&'a RawValue>,
+    id: Option<&'a RawValue>,
+    channel: Option<&'a RawValue>,
+    pattern: Option<&'a RawValue>,
+    shard: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "null_is_a_value")]
+    pub data: Option<&'a RawValue>,
+    pub encoding: Option<&'a RawValue>,
+}
+
+fn null_is_a_value<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(field).map(Some)
+}
+
+impl<'a> Fields<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Problem> {
+        if json::first_byte(text) != Some(b'{') {
+            json::validate(text)?;
+            return Err(Problem::bad_request("Expected a JSON object."));
+        }
+        json::parse(text)
+    }
+
+    pub fn target(&self) -> Result<Option<Target>, Problem> {
+        let names = [self.channel, self.pattern, self.shard];
+        let mut given =
+            (Kind::ALL.into_iter().zip(names)).filter_map(|(kind, name)| Some((kind, name?)));
+        match (given.next(), given.next()) {
+            (None, _) => Ok(None),
+            (Some((kind, name)), None) => {
+                Target::new(kind, &json::string(kind.key(), name)?).map(Some)
+            }
+            (Some((first, _)), Some((second, _))) => Err(Problem::bad_request(format!(
+                "Give one target, not both \"{}\" and \"{}\".",
+                first.key(),
+                second.key()
+            ))),
+        }
+    }
+
+    fn id(&self) -> Result<CommandId, Problem> {
+        let Some(id) = self.id else { return Ok(None) };
+        match json::first_byte(id.get()) {
+            Some(b'"' | b'-' | b'0'..=b'9') if id.get().len() <= MAX_ID_BYTES => {
+                Ok(Some(id.to_owned()))
+            }
+            _ => Err(Problem::bad_request(format!(
+                "\"id\" must be a number or a string, of at most {MAX_ID_BYTES} bytes."
+            ))),
+        }
+    }
+
+    fn action(&self, max_payload: Size) -> Result<Action, Problem> {
+        const TYPES: &str = "subscribe, unsubscribe, publish or ping";
+        let Some(r#type) = self.r#type else {
+            return Err(Problem::bad_request(format!(
+                "A command needs a \"type\": {TYPES}."
+            )));
+        };
+        match json::string("type", r#type)?.as_str() {
+            "subscribe" => self.target()?.map(Action::Subscribe).ok_or_else(|| {
+                Problem::bad_request(
+                    "A subscribe needs a \"channel\", a \"pattern\" or a \"shard\".",
+                )
+            }),
+            "unsubscribe" => self.target().map(Action::Unsubscribe),
+            "publish" => Publication::from_fields(self, max_payload).map(Action::Publish),
+            "ping" => Ok(Action::Ping),
+            unknown => Err(Problem::bad_request(format!(
+                "Unknown command type \"{unknown:.64}\". Use {TYPES}."
+            ))),
+        }
+    }
+}
