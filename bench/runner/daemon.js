@@ -37,7 +37,8 @@ export async function untilServing(child, port) {
     if (!child.alive || Date.now() > deadline) {
       child.kill();
       await child.ended;
-      throw new Error(`the server did not start: ${child.stderr.trim() || child.stdout.trim()}`);
+      const printed = child.stderr.trim() || child.stdout.trim() || "it printed nothing";
+      throw new Error(`the server did not start: ${printed}`);
     }
     await sleep(20);
   }
