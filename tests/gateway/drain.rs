@@ -1,0 +1,118 @@
+//! SIGTERM and Ctrl-C drain the gateway, upgraded sockets included.
+
+use crate::{
+    slow_clients::{FLOOD, publish_large, stalled_subscriber},
+    support::*,
+};
+
+on_every_broker!(
+    sigterm_answers_a_publish_in_flight_and_outwaits_no_stalled_client,
+    what_is_queued_is_delivered_before_the_close,
+);
+
+/// A publish whose headers the gateway has read, and whose one-byte body it awaits.
+async fn publish_in_flight(gateway: &Gateway) -> RawSocket {
+    let mut socket = gateway.raw().await;
+    let headers = ["Content-Length: 1", "Expect: 100-continue"];
+    socket.send_head("POST /v1/channels/b", &headers).await;
+    assert_eq!(socket.response().await.status, 100);
+    socket
+}
+
+async fn sigterm_answers_a_publish_in_flight_and_outwaits_no_stalled_client(setup: Setup) {
+    let mut gateway = setup
+        .set("shutdown_grace", "3s")
+        .set("limits.client_queue", "16MiB")
+        .set("limits.write_timeout", "1h")
+        .start()
+        .await;
+    let idle = gateway.subscriber("channel=quiet").await;
+    let _stalled = stalled_subscriber(&gateway).await;
+    for n in 0..FLOOD {
+        publish_large(&gateway, n).await;
+    }
+    let mut publisher = publish_in_flight(&gateway).await;
+
+    gateway.process.signal(Signal::TERM);
+    gateway.wait_until_not_listening().await;
+    publisher.send("x").await;
+    assert_eq!(publisher.response().await.receivers(), 0);
+    idle.expect_close(1001).await;
+    assert_eq!(gateway.process.exit().await.code, Some(0));
+}
+
+async fn what_is_queued_is_delivered_before_the_close(setup: Setup) {
+    let mut gateway = setup
+        .set("shutdown_grace", "1h")
+        .set("limits.client_queue", "16MiB")
+        .start()
+        .await;
+    let behind = stalled_subscriber(&gateway).await;
+    for n in 0..FLOOD {
+        publish_large(&gateway, n).await;
+    }
+    gateway
+        .wait_for_stats(json!({"broker": {"delivered": FLOOD}}))
+        .await;
+
+    gateway.process.signal(Signal::TERM);
+    gateway.wait_until_not_listening().await;
+    assert_eq!(behind.expect_close(1001).await.frames.len(), FLOOD);
+    assert_eq!(gateway.process.exit().await.code, Some(0));
+}
+
+#[tokio::test]
+async fn idle_connections_do_not_hold_up_the_exit() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let mut gateway = Gateway::setup()
+            .set("shutdown_grace", "1h")
+            .set("limits.request_timeout", "1h")
+            .start()
+            .await;
+        let _unused = gateway.raw().await;
+        let mut kept_alive = gateway.raw().await;
+        kept_alive.send_head("GET /healthz", &[]).await;
+        kept_alive.response().await;
+        let client = gateway.subscriber("channel=a").await;
+
+        gateway.process.signal(signal);
+        client.expect_close(1001).await;
+        assert_eq!(gateway.process.exit().await.code, Some(0));
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_never_ends_gets_only_the_grace_period() {
+    let mut gateway = Gateway::setup()
+        .set("shutdown_grace", "500ms")
+        .set("limits.request_timeout", "1h")
+        .start()
+        .await;
+    let _publisher = publish_in_flight(&gateway).await;
+    let signalled = Instant::now();
+    gateway.process.signal(Signal::TERM);
+    assert_eq!(gateway.process.exit().await.code, Some(0));
+    assert!(
+        signalled.elapsed() >= Duration::from_millis(250),
+        "it got no grace"
+    );
+}
+
+#[tokio::test]
+async fn during_the_shutdown_delay_it_is_not_ready_but_still_serves() {
+    let mut gateway = Gateway::setup().set("shutdown_delay", "3s").start().await;
+    let signalled = Instant::now();
+    gateway.process.signal(Signal::TERM);
+
+    let answer = gateway.wait_for_status("/readyz", 503).await;
+    answer.problem(503, "shutting_down");
+    assert_eq!(gateway.get("/readyz?strict").await.status, 503);
+    assert_eq!(gateway.get("/healthz").await.status, 200);
+    let mut client = gateway.subscriber("channel=a").await;
+    gateway.publish("a", "still serving").await;
+    client.expect_data("still serving").await;
+
+    client.expect_close(1001).await;
+    assert!(signalled.elapsed() >= Duration::from_secs(3));
+    assert_eq!(gateway.process.exit().await.code, Some(0));
+}

@@ -1,0 +1,20 @@
+//! Black-box tests: each starts the real `fanwire` binary and talks to it over loopback.
+//!
+//! Tests with `redis::` in their path start `redis-server` too, so they run only with `--ignored`.
+
+#[macro_use]
+mod support;
+
+mod bad_input;
+mod batches;
+mod deadlines;
+mod delivery;
+mod departures;
+mod drain;
+mod limits;
+mod payloads;
+mod protocol;
+mod routes;
+mod settings;
+mod slow_clients;
+mod startup;
