@@ -239,6 +239,8 @@ class Feed {
   #options;
   #started = false;
   #live = false;
+  /** The page has heard of an interruption, and is owed word of its end. */
+  #interrupted = false;
   #failures = 0;
   /** @type {string | undefined} */
   #cursor;
@@ -308,10 +310,8 @@ class Feed {
       if (this.#holders.size === 0 || reply.type === "lost") return;
       if (reply.type === "error") return this.#refused(new FanwireError(reply));
       this.#cursorAfterGap = reply.cursor;
-      if (since === undefined) {
-        this.#cursor = reply.cursor;
-        if (this.#started) this.#stale("reconnect");
-      }
+      this.#cursor ??= reply.cursor;
+      if (this.#interrupted || (this.#started && since === undefined)) this.#stale("reconnect");
       this.#started = this.#live = true;
       this.#failures = 0;
       for (const holder of this.#holders) holder.start();
@@ -370,7 +370,7 @@ class Feed {
     const { owner } = this.#connection;
     const final = FINAL_REFUSALS.includes(error.code);
     owner.emit("error", error);
-    if (final || this.#failures === 0) this.#stale(final ? "ended" : "interrupted");
+    if (final || !this.#interrupted) this.#stale(final ? "ended" : "interrupted");
     if (final) this.end(error);
     else this.#retry = setTimeout(() => this.subscribe(), owner.backoff(this.#failures++));
   }
@@ -378,6 +378,7 @@ class Feed {
   /** @param {string} reason */
   #stale(reason) {
     this.#recent = [];
+    this.#interrupted = reason === "interrupted";
     this.#connection.owner.stale(this.#target, reason);
   }
 
@@ -617,10 +618,11 @@ class Connection {
 
 /** @param {string | URL} gateway */
 function socketUrl(gateway) {
-  const url = new URL(gateway, globalThis.location?.href);
-  if (!/^(http|ws)s?:$/.test(url.protocol)) {
-    throw new TypeError("The gateway's URL must start with http://, https://, ws:// or wss://.");
+  // Without this, "127.0.0.1:8080" would pass for a path on the page's own site.
+  if (!/^((http|ws)s?:|\/)/i.test(`${gateway}`)) {
+    throw new TypeError("The gateway's URL must start with http://, https://, ws://, wss:// or /.");
   }
+  const url = new URL(gateway, globalThis.location?.href);
   const path = url.pathname.replace(/(\/v1\/subscribe)?\/?$/, "/v1/subscribe");
   return new URL(url.origin.replace(/^http/, "ws") + path);
 }

@@ -1,0 +1,59 @@
+// The client as an npm package.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+const STATIC = join(ROOT, "static");
+
+const read = (...path) => readFileSync(join(...path), "utf8");
+const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, encoding: "utf8" });
+
+function scratchFolder(t) {
+  const folder = mkdtempSync(join(tmpdir(), "fanwire-test-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+test("the declarations are those that the source gives", (t) => {
+  const folder = scratchFolder(t);
+  run(STATIC, "npm", "run", "declarations", "--", "--outDir", folder);
+  const advice = "fanwire.d.ts is out of date. Run: npm --prefix static run declarations";
+  assert.equal(read(STATIC, "fanwire.d.ts"), read(folder, "fanwire.d.ts"), advice);
+});
+
+test("the package has the gateway's version", () => {
+  const [, version] = read(ROOT, "Cargo.toml").match(/^version = "(.*)"/m);
+  assert.equal(JSON.parse(read(STATIC, "package.json")).version, version);
+});
+
+test("the package holds only the client, and a TypeScript project can use it", (t) => {
+  const project = scratchFolder(t);
+  const [packed] = JSON.parse(run(project, "npm", "pack", "--json", STATIC));
+  const files = packed.files.map(({ path }) => path).sort();
+  assert.deepEqual(files, ["fanwire.d.ts", "fanwire.js", "package.json"]);
+
+  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+  run(project, "npm", "install", "--offline", "--no-audit", "--no-fund", `./${packed.filename}`);
+  const source = `
+    import { Fanwire, FanwireError } from "fanwire";
+
+    export async function watch(fanwire: Fanwire) {
+      fanwire.on("stale", ({ targets }) => targets[0].reason.length);
+      (await fanwire.subscribe({ pattern: "a*" }, (_, { channel }) => channel)).unsubscribe();
+      // @ts-expect-error: there is no such event
+      fanwire.on("stael", () => {});
+      // @ts-expect-error: a pattern can't be published to
+      await fanwire.publish({ pattern: "a*" }, "x");
+    }
+    console.log(Fanwire.name, FanwireError.name);
+  `;
+  writeFileSync(join(project, "main.ts"), source);
+  run(project, join(ROOT, "node_modules/.bin/tsc"), "--strict", "--module", "nodenext", "main.ts");
+  assert.equal(run(project, process.execPath, "main.js"), "Fanwire FanwireError\n");
+});
