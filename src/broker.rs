@@ -1,6 +1,9 @@
 //! Who on this gateway is subscribed to what, and the fan-out of a message to them.
 
 mod patterns;
+mod search;
+mod throttle;
+mod topic;
 
 use std::sync::Arc;
 
@@ -10,12 +13,16 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    outbox::{Frame, Mailing, Outbox, Sweepers},
+    outbox::{Frame, Sweepers},
     problem::{Code, Problem},
-    protocol::{Body, message_frame},
+    protocol::Message,
     target::{Kind, Name, Target},
 };
 use patterns::PatternIndex;
+pub use search::Ranking;
+pub use throttle::Throttle;
+pub use topic::Subscriber;
+use topic::Topic;
 
 pub struct Broker {
     sweepers: Arc<Sweepers>,
@@ -33,8 +40,16 @@ struct Topics {
     delivered: u64,
 }
 
-/// One target's subscribers, by client id.
-type Topic = IndexMap<u64, Arc<Outbox>>;
+/// Which targets' subscribers are meant.
+#[derive(Clone, Copy)]
+pub enum Audience<'a> {
+    /// One target's. Redis has already matched the patterns, and sends a copy for each.
+    Exactly(Kind, &'a str),
+    /// A channel's, and those of each pattern that matches it.
+    Matching(&'a [u8]),
+    /// The same, but only where a history rule serves them.
+    MatchingRecorded(&'a [u8]),
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct BrokerStats {
@@ -44,7 +59,7 @@ pub struct BrokerStats {
     pub subscriptions: usize,
     /// Messages published through this gateway.
     pub published: u64,
-    /// Message frames queued for clients.
+    /// Messages passed to subscriptions, one for each.
     pub delivered: u64,
 }
 
@@ -57,33 +72,44 @@ impl Broker {
         }
     }
 
-    /// Subscribes, and queues `greeting` in the same step: no message comes before it, and none
-    /// published after it is missed.
+    /// Whether [`Self::join`] would succeed now.
+    pub fn check_room_for(&self, target: &Target) -> Result<(), Problem> {
+        self.topics.lock().check_room_for(target, self.max_patterns)
+    }
+
+    /// Subscribes, and queues `greetings` in the same step: no message comes before them, and none
+    /// published after them is missed.
     pub fn join(
         &self,
         target: &Target,
-        outbox: &Arc<Outbox>,
-        greeting: Frame,
+        recorded: bool,
+        subscriber: Subscriber,
+        greetings: impl IntoIterator<Item = Frame>,
     ) -> Result<(), Problem> {
         let topics = &mut *self.topics.lock();
-        let of_kind = &mut topics.by_kind[target.kind as usize];
-        if target.kind == Kind::Pattern && !of_kind.contains_key(&target.name) {
-            if of_kind.len() >= self.max_patterns {
-                return Err(Problem::over_limit(
-                    Code::LimitExceeded,
-                    "limits.max_patterns",
-                    format_args!("The gateway already holds {} patterns", self.max_patterns),
-                ));
-            }
-            topics.patterns.insert(target.name.clone());
+        topics.check_room_for(target, self.max_patterns)?;
+        for frame in greetings {
+            subscriber.outbox.send(frame);
         }
-        // Many channels have one subscriber.
-        let topic = (of_kind.entry(target.name.clone())).or_insert_with(|| Topic::with_capacity(1));
-        if topic.insert(outbox.id(), outbox.clone()).is_none() {
+        let entry = topics.by_kind[target.kind as usize].entry(target.name.clone());
+        let topic = entry.or_insert_with(|| {
+            if target.kind == Kind::Pattern {
+                topics.patterns.insert(target.name.clone());
+            }
+            Topic::new(recorded)
+        });
+        if (topic.subscribers.insert(subscriber.outbox.id(), subscriber)).is_none() {
             topics.subscriptions += 1;
         }
-        outbox.send(greeting);
         Ok(())
+    }
+
+    pub fn end_replay(&self, target: &Target, client: u64) {
+        let mut topics = self.topics.lock();
+        let topic = topics.by_kind[target.kind as usize].get_mut(&target.name);
+        if let Some(subscriber) = topic.and_then(|topic| topic.subscribers.get_mut(&client)) {
+            subscriber.replaying = false;
+        }
     }
 
     pub fn leave(&self, target: &Target, client: u64) {
@@ -91,29 +117,57 @@ impl Broker {
         let Some(topic) = topics.by_kind[target.kind as usize].get_mut(&target.name) else {
             return;
         };
-        if topic.swap_remove(&client).is_some() {
+        if topic.subscribers.swap_remove(&client).is_some() {
             topics.subscriptions -= 1;
         }
-        if topic.is_empty() {
+        if topic.subscribers.is_empty() {
             topics.remove(target);
         }
     }
 
-    /// Delivers to a channel or a shard channel, and to the patterns that match a channel.
-    /// Returns how many subscriptions that was.
-    pub fn publish(&self, target: &Target, body: &Body) -> u64 {
+    /// Removes all of a target's subscribers, and nudges each to notice.
+    pub fn evict(&self, target: &Target) {
+        let Some(topic) = self.topics.lock().remove(target) else {
+            return;
+        };
+        for subscriber in topic.subscribers.values() {
+            subscriber.outbox.nudge();
+        }
+    }
+
+    /// Returns how many subscriptions the message reached.
+    pub fn deliver(&self, audience: Audience, message: Message) -> u64 {
         let mut mailing = self.sweepers.mailing();
         let mut topics = self.topics.lock();
-        let channel = &target.name;
-        topics.deliver(&mut mailing, target.kind, channel, channel, body);
-        if target.kind == Kind::Channel {
-            for pattern in topics.patterns.matching(channel.as_bytes()) {
-                topics.deliver(&mut mailing, Kind::Pattern, pattern, channel, body);
-            }
-        }
-        let receivers = mailing.deliveries() as u64;
+        let mut receivers = 0;
+        topics.visit(audience, |kind, name, topic| {
+            receivers += topic.deliver(&mut mailing, kind, name, message);
+        });
         topics.delivered += receivers;
         receivers
+    }
+
+    /// Sends each target's subscribers the notice made for it.
+    pub fn tell(&self, audience: Audience, notice: impl Fn(&Target) -> Frame) {
+        let mut mailing = self.sweepers.mailing();
+        self.topics.lock().visit(audience, |kind, name, topic| {
+            let name = name.clone();
+            topic.tell(&mut mailing, &notice(&Target { kind, name }));
+        });
+    }
+
+    /// The same for every recorded target that `is_meant`.
+    pub fn tell_recorded(&self, is_meant: impl Fn(&Target) -> bool, notice: impl Fn(&Target) -> Frame) {
+        let mut mailing = self.sweepers.mailing();
+        let topics = self.topics.lock();
+        for (kind, of_kind) in Kind::ALL.into_iter().zip(&topics.by_kind) {
+            for (name, topic) in of_kind.iter().filter(|(_, topic)| topic.recorded) {
+                let target = Target { kind, name: name.clone() };
+                if is_meant(&target) {
+                    topic.tell(&mut mailing, &notice(&target));
+                }
+            }
+        }
     }
 
     pub fn stats(&self, published: u64) -> BrokerStats {
@@ -131,15 +185,42 @@ impl Broker {
 }
 
 impl Topics {
-    fn deliver(&self, mailing: &mut Mailing, kind: Kind, name: &str, channel: &str, body: &Body) {
-        if let Some(topic) = self.by_kind[kind as usize].get(name) {
-            mailing.send(topic.values(), &message_frame(kind, name, channel, body));
+    fn get(&self, target: &Target) -> Option<&Topic> {
+        self.by_kind[target.kind as usize].get(&target.name)
+    }
+
+    fn visit(&self, audience: Audience, mut visitor: impl FnMut(Kind, &Name, &Topic)) {
+        let only_recorded = matches!(audience, Audience::MatchingRecorded(_));
+        let mut visit = |kind: Kind, name: &str| {
+            if let Some((name, topic)) = self.by_kind[kind as usize].get_key_value(name)
+                && (topic.recorded || !only_recorded)
+            {
+                visitor(kind, name, topic);
+            }
+        };
+        match audience {
+            Audience::Exactly(kind, name) => visit(kind, name),
+            Audience::Matching(channel) | Audience::MatchingRecorded(channel) => {
+                if let Ok(name) = str::from_utf8(channel) {
+                    visit(Kind::Channel, name);
+                }
+                (self.patterns.matching(channel)).for_each(|pattern| visit(Kind::Pattern, pattern));
+            }
         }
+    }
+
+    fn check_room_for(&self, target: &Target, max_patterns: usize) -> Result<(), Problem> {
+        let patterns = self.by_kind[Kind::Pattern as usize].len();
+        if target.kind == Kind::Pattern && patterns >= max_patterns && self.get(target).is_none() {
+            let cause = format_args!("The gateway already holds {patterns} patterns");
+            return Err(Problem::over_limit(Code::LimitExceeded, "limits.max_patterns", cause));
+        }
+        Ok(())
     }
 
     fn remove(&mut self, target: &Target) -> Option<Topic> {
         let topic = self.by_kind[target.kind as usize].swap_remove(&target.name)?;
-        self.subscriptions -= topic.len();
+        self.subscriptions -= topic.subscribers.len();
         if target.kind == Kind::Pattern {
             self.patterns.remove(&target.name);
         }

@@ -1,70 +1,121 @@
-//! One subscriber's commands and their replies.
+//! One subscriber's commands and their replies, whatever the transport.
 
-use std::{collections::HashSet, sync::Arc};
+mod errands;
+mod publishing;
+mod subscribing;
+mod waiting;
+
+use std::{
+    collections::HashMap,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use tokio::time::{Sleep, sleep_until};
 
 use crate::{
+    access::Caller,
     gateway::Gateway,
     journal::IncidentKind,
     outbox::{Ending, Outbox},
     problem::{Code, Problem},
     protocol::{Action, Command, CommandId, Refusal, ServerFrame},
     roster::Seat,
-    target::{Kind, Target},
+    setting::Secret,
+    target::Target,
 };
+use errands::Errands;
+pub use errands::Event;
+use subscribing::Held;
 
 /// Gives up its subscriptions and its seat when dropped.
 pub struct Client {
     gateway: Arc<Gateway>,
     outbox: Arc<Outbox>,
-    held: HashSet<Target>,
+    caller: Caller,
+    expiry: Option<Pin<Box<Sleep>>>,
+    held: HashMap<Target, Box<Held>>,
+    /// None for most clients most of the time.
+    errands: Option<Box<Errands>>,
     seat: Seat,
 }
 
 impl Client {
     /// Says hello.
-    pub fn new(gateway: Arc<Gateway>, seat: Seat, outbox: Arc<Outbox>) -> Self {
+    pub fn new(gateway: Arc<Gateway>, seat: Seat, outbox: Arc<Outbox>, caller: Caller) -> Self {
         let hello = ServerFrame::Hello {
             client: &seat.name(),
             heartbeat_ms: gateway.limits.ping_interval.0.as_millis() as u64,
         };
         outbox.send(hello.encode());
         seat.occupy(&outbox);
-        Self {
+        let mut client = Self {
             gateway,
             outbox,
-            held: HashSet::new(),
+            caller,
+            expiry: None,
+            held: HashMap::new(),
+            errands: None,
             seat,
-        }
+        };
+        client.adopt_credential();
+        client
     }
 
     pub async fn receive(&mut self, text: &str) {
         match Command::parse(text, self.gateway.limits.max_payload) {
             Ok(command) => self.run(command).await,
-            Err(Refusal {
-                id,
-                target,
-                problem,
-            }) => self.refuse(&id, target.as_ref(), &problem),
+            Err(Refusal { id, target, problem }) => self.refuse(&id, target.as_ref(), &problem),
         }
     }
 
-    pub async fn run(&mut self, Command { id, action }: Command) {
+    async fn run(&mut self, command: Command) {
+        let Some(Command { id, action }) = self.defer_if_waiting(command) else {
+            return;
+        };
         match action {
-            Action::Subscribe(target) => {
-                if let Err(problem) = self.subscribe(&id, &target) {
-                    self.refuse(&id, Some(&target), &problem);
-                }
+            Action::Subscribe(target, options) => {
+                self.settle_publishes_to(&target).await;
+                self.subscribe(id, target, options);
             }
-            Action::Unsubscribe(target) => self.unsubscribe(&id, target.as_ref()),
-            Action::Publish(publication) => {
-                let target = publication.target.clone();
-                match self.gateway.publish(publication).await {
-                    Ok(receivers) => self.reply(&id, &ServerFrame::Published { receivers }),
-                    Err(problem) => self.refuse(&id, Some(&target), &problem),
-                }
-            }
+            Action::Unsubscribe(target) => self.unsubscribe(&id, target.as_ref()).await,
+            Action::Publish(publication) => self.publish(id, publication).await,
+            Action::Auth(token) => self.authenticate(&id, &token).await,
             Action::Ping => self.reply(&id, &ServerFrame::Pong),
         }
+    }
+
+    /// Whatever needs the client's attention besides a command. Pass it to [`Self::attend`].
+    pub fn poll_event(&mut self, context: &mut Context) -> Poll<Box<Event>> {
+        if (self.expiry).take_if(|expiry| expiry.as_mut().poll(context).is_ready()).is_some() {
+            return Poll::Ready(Box::new(Event::Expired));
+        }
+        if let Some(errands) = &mut self.errands
+            && let Poll::Ready(event) = errands.poll(context)
+        {
+            return Poll::Ready(Box::new(event));
+        }
+        self.errands.take_if(|errands| errands.is_empty());
+        ready!(self.outbox.poll_nudge(context));
+        Poll::Ready(Box::new(Event::Nudged))
+    }
+
+    pub async fn attend(&mut self, event: Event) {
+        match event {
+            Event::Supplied(target, supply) => self.finish_waiting(&target, supply).await,
+            Event::Published(id, target, outcome) => self.report_publish(&id, &target, outcome),
+            Event::Nudged => self.end_revoked(),
+            Event::Expired => {
+                self.reject(&None, &Problem::new(Code::Unauthorized, "The token has expired."));
+            }
+        }
+    }
+
+    /// Tells the client that its credential is no good, and ends the connection.
+    pub fn reject(&self, id: &CommandId, problem: &Problem) {
+        self.refuse(id, None, problem);
+        self.outbox.end(Ending::Unauthorized);
     }
 
     pub fn leave(mut self, ending: Ending) {
@@ -75,55 +126,28 @@ impl Client {
                 tracing::warn!("{message}");
             }
         }
-        tracing::debug!(client = self.seat.name(), ?ending, "client left");
+        tracing::debug!(client = self.seat.name(), ?ending, "A client left.");
     }
 
-    fn subscribe(&mut self, id: &CommandId, target: &Target) -> Result<(), Problem> {
-        let is_new = !self.held.contains(target);
-        if is_new {
-            self.check_room_for(target)?;
-        }
-        let count = self.held.len() + usize::from(is_new);
-        let greeting = ServerFrame::Subscribed { target, count }.answering(id);
-        self.gateway.subscribe(target, &self.outbox, greeting)?;
-        self.held.insert(target.clone());
-        Ok(())
-    }
-
-    fn check_room_for(&self, target: &Target) -> Result<(), Problem> {
-        let limits = &self.gateway.limits;
-        let full = |setting, most, what| {
-            let cause = format_args!("A client may hold at most {most} {what}");
-            Err(Problem::over_limit(Code::LimitExceeded, setting, cause))
+    async fn authenticate(&mut self, id: &CommandId, token: &Secret) {
+        self.caller = match self.gateway.access.identify(Some(token.expose())).await {
+            Ok(caller) => caller,
+            Err(problem) => return self.reject(id, &problem),
         };
-        let most = limits.subscriptions_per_client.get();
-        if self.held.len() >= most {
-            return full("limits.subscriptions_per_client", most, "subscriptions");
-        }
-        let is_pattern = |target: &&Target| target.kind == Kind::Pattern;
-        let most = limits.patterns_per_client;
-        if is_pattern(&target) && self.held.iter().filter(is_pattern).count() >= most {
-            return full("limits.patterns_per_client", most, "patterns");
-        }
-        Ok(())
+        self.adopt_credential();
+        // Before the answer, so that nothing which the old credential allowed follows it.
+        self.end_forbidden();
+        let (user, expires_at) = (self.caller.user(), self.caller.expires_at());
+        self.reply(id, &ServerFrame::Authenticated { user, expires_at });
     }
 
-    fn unsubscribe(&mut self, id: &CommandId, target: Option<&Target>) {
-        match target {
-            Some(target) if self.held.remove(target) => {
-                self.gateway.unsubscribe(target, &self.outbox)
-            }
-            Some(_) => {}
-            None => self.release_all(),
-        }
-        let count = self.held.len();
-        self.reply(id, &ServerFrame::Unsubscribed { target, count });
+    fn adopt_credential(&mut self) {
+        self.expiry = self.caller.deadline().map(|at| Box::pin(sleep_until(at)));
+        self.seat.show_user(self.caller.user());
     }
 
-    fn release_all(&mut self) {
-        for target in self.held.drain() {
-            self.gateway.unsubscribe(&target, &self.outbox);
-        }
+    fn errands(&mut self) -> &mut Errands {
+        self.errands.get_or_insert_default()
     }
 
     fn reply(&self, id: &CommandId, frame: &ServerFrame) {
@@ -132,11 +156,5 @@ impl Client {
 
     fn refuse(&self, id: &CommandId, target: Option<&Target>, problem: &Problem) {
         self.reply(id, &ServerFrame::Error { problem, target });
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.release_all();
     }
 }

@@ -1,14 +1,16 @@
 //! Settings: merged from defaults, a file, the environment and flags, each knowing its origin.
 
 mod layer;
+mod live;
 mod values;
 
 use std::{fmt, io, net::SocketAddr};
 
 use figment::{Figment, error::Kind, providers::Serialized};
 
-use crate::setting::Origin;
+use crate::{problem::Problem, setting::Origin};
 pub use layer::Layer;
+pub use live::Entry;
 pub use values::{Limits, Log, LogFormat, LogLevel, Values};
 
 /// Why a gateway did not start.
@@ -38,20 +40,22 @@ impl Settings {
     }
 
     pub(crate) fn from_layers(layers: Vec<Layer>) -> Result<Self, StartError> {
+        Self::merge(layers).map_err(|fault| StartError::Settings(fault.message))
+    }
+
+    fn merge(layers: Vec<Layer>) -> Result<Self, Problem> {
         let merged = (layers.iter()).fold(
             Figment::from(Serialized::defaults(Layer::defaults().tree)),
             |merged, layer| merged.merge(Serialized::defaults(&layer.tree)),
         );
         let refuse = |path: &str, fault: &str| {
             let place = match origin_in(&layers, path) {
-                Origin::Env => format!("FANWIRE_{}", path.replace('.', "__").to_uppercase()),
-                Origin::File => "the settings file".into(),
-                Origin::Flag => "the command line".into(),
-                Origin::Default | Origin::Admin => {
-                    return StartError::Settings(format!("{path}: {fault}"));
-                }
+                Origin::Env => format!(" (from FANWIRE_{})", path.replace('.', "__").to_uppercase()),
+                Origin::File => " (from the settings file)".into(),
+                Origin::Flag => " (from the command line)".into(),
+                Origin::Default | Origin::Admin => String::new(),
             };
-            StartError::Settings(format!("{path} (from {place}): {fault}"))
+            Problem::bad_request(format!("{path}{place}: {fault}")).with("setting", path)
         };
         // Lossy, because the environment gives numbers and booleans as text.
         let values: Values = (merged.extract_lossy())
@@ -135,6 +139,21 @@ mod tests {
         assert_eq!(settings.values.limits.max_payload, Size(5));
         assert_eq!(settings.origin("limits.max_payload"), Origin::File);
         assert_eq!(settings.origin("limits.client_queue"), Origin::Default);
+    }
+
+    #[test]
+    fn the_environment_gives_lists_and_secrets_of_digits() {
+        let (layer, _) = env(&[
+            ("FANWIRE_API_KEY", "00123456789012345678"),
+            ("FANWIRE_ALLOWED_ORIGINS", "https://a.example, https://b.example"),
+            ("FANWIRE_AUTH__PUBLIC", r#"["a,b"]"#),
+            ("FANWIRE_HISTORY", r#"[{prefix = "stock."}]"#),
+        ]);
+        let values = Settings::from_layers(vec![layer]).unwrap().values;
+        assert_eq!(values.api_key.unwrap().expose(), "00123456789012345678");
+        assert_eq!(values.allowed_origins, ["https://a.example", "https://b.example"]);
+        assert_eq!(values.auth.unwrap().public, ["a,b"]);
+        assert_eq!(values.history[0].prefix, "stock.");
     }
 
     #[test]

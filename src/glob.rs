@@ -8,6 +8,12 @@ pub fn literal_prefix(pattern: &str) -> &str {
     pattern.split(SPECIAL).next().unwrap_or_default()
 }
 
+/// The pattern that matches `text` alone.
+pub fn escape(text: &str) -> String {
+    let escaped = |c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c]);
+    text.chars().flat_map(escaped).collect()
+}
+
 /// Whether `pattern` matches all of `text`, in time no worse than the product of their lengths.
 pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
     let (mut pattern, mut text) = (pattern, text);

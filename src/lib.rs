@@ -32,9 +32,13 @@ mod gateway;
 mod config;
 
 // The parts, with one job each.
+mod access;
 mod broker;
+mod history;
+mod limit;
 mod protocol;
 mod roster;
+mod upstream;
 
 // The vocabulary.
 mod glob;

@@ -5,8 +5,11 @@
 //! own task, in [`Outbox::tend`], and only such a client can be closed for being slow.
 
 mod batch;
+mod budget;
 mod ending;
 mod frame;
+mod queue;
+mod socket;
 mod sweepers;
 #[cfg(test)]
 mod tests;
@@ -15,86 +18,62 @@ use std::{
     future::poll_fn,
     io, mem,
     sync::Arc,
-    task::{Poll, Waker},
+    task::{Context, Poll},
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::{net::TcpStream, time::timeout};
+use serde::Serialize;
+use tokio::{net::TcpStream, sync::Notify, time::timeout};
+use utoipa::ToSchema;
 
 use batch::Batch;
 pub use ending::Ending;
 pub use frame::Frame;
+use queue::{Flow, Queue};
+pub use socket::{discard_input, linger};
 pub use sweepers::{Mailing, Sweepers};
 
-/// How far behind one client may fall.
+/// The most that a replay queues at once.
+const MAX_HELPING: usize = 64 * 1024;
+
+/// How far behind clients may fall.
 #[derive(Clone, Copy)]
 pub struct QueueLimits {
     pub client_queue: usize,
+    pub total_queue: usize,
     pub write_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    WebSocket,
+    /// Server-Sent Events.
+    Events,
 }
 
 pub struct Outbox {
     id: u64,
+    transport: Transport,
     socket: TcpStream,
     sweepers: Arc<Sweepers>,
     /// Apart from `queue`, so that no publisher waits for a system call. Locked before it.
     batch: Mutex<Batch>,
     queue: Mutex<Queue>,
-}
-
-#[derive(Default)]
-struct Queue {
-    frames: Vec<Frame>,
-    bytes: usize,
-    /// [`Batch::waiting`], as of the last write.
-    waiting_in_batch: usize,
-    flow: Flow,
-    ending: Option<Ending>,
-    /// The connection's task.
-    owner: Option<Waker>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Flow {
-    #[default]
-    Idle,
-    /// A sweeper will come.
-    Listed,
-    /// The socket refused bytes, and the connection's task waits until it takes more.
-    Blocked,
-}
-
-impl Queue {
-    fn append(&mut self, frame: Frame) {
-        self.bytes += frame.size();
-        self.frames.push(frame);
-    }
-
-    fn take(&mut self) -> Batch {
-        Batch::new(mem::take(&mut self.frames), mem::take(&mut self.bytes))
-    }
-
-    fn end(&mut self, ending: Ending) {
-        self.ending.get_or_insert(ending);
-        self.wake_owner();
-    }
-
-    fn wake_owner(&mut self) {
-        if let Some(owner) = self.owner.take() {
-            owner.wake();
-        }
-    }
+    drained: Notify,
 }
 
 impl Outbox {
-    pub fn new(id: u64, socket: TcpStream, sweepers: Arc<Sweepers>) -> Arc<Self> {
+    pub fn new(id: u64, transport: Transport, socket: TcpStream, sweepers: Arc<Sweepers>) -> Arc<Self> {
         Arc::new(Self {
             id,
+            transport,
             socket,
             sweepers,
             batch: Mutex::default(),
             queue: Mutex::default(),
+            drained: Notify::new(),
         })
     }
 
@@ -103,9 +82,18 @@ impl Outbox {
         self.id
     }
 
+    pub fn transport(&self) -> Transport {
+        self.transport
+    }
+
     /// For reading. Whatever is written must go through the queue, so that frames never interleave.
     pub fn socket(&self) -> &TcpStream {
         &self.socket
+    }
+
+    pub fn queued_bytes(&self) -> usize {
+        let batch = self.batch.lock();
+        batch.unwritten() + self.queue.lock().bytes
     }
 
     /// Queues a frame meant for this client alone.
@@ -113,26 +101,64 @@ impl Outbox {
         self.sweepers.mailing().send([self], &frame);
     }
 
+    /// Waits until the client has taken nearly all that was queued, and says how many more bytes
+    /// may be queued without risk of closing it.
+    pub async fn room(&self) -> usize {
+        let helping = MAX_HELPING.min(self.sweepers.limits.client_queue / 8);
+        loop {
+            let drained = self.drained.notified();
+            {
+                let mut queue = self.queue.lock();
+                if !queue.is_stalled() && queue.bytes <= helping {
+                    return helping;
+                }
+                queue.awaited = true;
+            }
+            drained.await;
+        }
+    }
+
     /// Asks the connection's task to end the connection. Nothing more is queued.
     pub fn end(&self, ending: Ending) {
         self.queue.lock().end(ending);
     }
 
+    pub fn is_ending(&self) -> bool {
+        self.queue.lock().ending.is_some()
+    }
+
+    /// Asks the connection's task to look over its subscriptions.
+    pub fn nudge(&self) {
+        let mut queue = self.queue.lock();
+        queue.nudged = true;
+        queue.wake_owner();
+    }
+
+    /// For the connection's task alone.
+    pub fn poll_nudge(&self, context: &Context) -> Poll<()> {
+        let mut queue = self.queue.lock();
+        if mem::take(&mut queue.nudged) {
+            return Poll::Ready(());
+        }
+        queue.owner = Some(context.waker().clone());
+        Poll::Pending
+    }
+
     /// Returns whether the outbox must now be listed with the sweepers.
     fn push(&self, frame: &Frame) -> bool {
+        let frame = frame.for_transport(self.transport);
         let mut queue = self.queue.lock();
         if queue.ending.is_some() {
             return false;
         }
-        if queue.flow == Flow::Blocked {
-            let behind = queue.waiting_in_batch + queue.bytes;
-            if behind > 0 && behind + frame.size() > self.sweepers.limits.client_queue {
-                queue.end(Ending::SlowConsumer);
-                return false;
-            }
+        if let Some(behind @ 1..) = queue.stalled_bytes()
+            && behind + frame.size() > self.sweepers.limits.client_queue
+        {
+            queue.end(Ending::SlowConsumer);
+            return false;
         }
-        queue.append(frame.clone());
-        let was_idle = queue.flow == Flow::Idle;
+        queue.append(frame.clone(), &self.sweepers.budget);
+        let was_idle = matches!(queue.flow, Flow::Idle);
         if was_idle {
             queue.flow = Flow::Listed;
         }
@@ -144,25 +170,31 @@ impl Outbox {
         let mut batch = self.batch.lock();
         {
             let mut queue = self.queue.lock();
-            if queue.flow != Flow::Listed || queue.ending.is_some() {
+            if !matches!(queue.flow, Flow::Listed) || queue.ending.is_some() {
                 return;
             }
-            queue.flow = Flow::Idle;
             *batch = queue.take();
+            self.rest(&mut queue);
         }
         if batch.write(&self.socket).is_err() {
             // The task meets any lasting error again, and acts on it.
             let mut queue = self.queue.lock();
-            queue.flow = Flow::Blocked;
-            queue.waiting_in_batch = batch.waiting();
+            queue.stall(&batch, &self.sweepers.budget);
             queue.wake_owner();
+        }
+    }
+
+    fn rest(&self, queue: &mut Queue) {
+        queue.flow = Flow::Idle;
+        if mem::take(&mut queue.awaited) {
+            self.drained.notify_waiters();
         }
     }
 
     /// Writes whenever the sweepers could not, until the connection must end.
     pub async fn tend(&self) -> Ending {
         loop {
-            if let Some(ending) = self.watch(|queue| queue.flow == Flow::Blocked).await {
+            if let Some(ending) = self.watch(Queue::is_stalled).await {
                 return ending;
             }
             // Boxed, since most connections never get here and all of them hold this future.
@@ -198,63 +230,57 @@ impl Outbox {
                 .map_err(|_| Ending::SlowConsumer)?
                 .map_err(|_| Ending::ConnectionLost)?;
             let mut batch = self.batch.lock();
-            match batch.write(&self.socket) {
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
-                    return Err(Ending::ConnectionLost);
-                }
-                _ => {}
+            if (batch.write(&self.socket)).is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock) {
+                return Err(Ending::ConnectionLost);
             }
             let mut queue = self.queue.lock();
             if batch.unwritten() == 0 {
                 *batch = queue.take();
             }
-            queue.waiting_in_batch = batch.waiting();
             if batch.unwritten() == 0 {
-                queue.flow = Flow::Idle;
+                self.rest(&mut queue);
                 return Ok(());
             }
+            queue.stall(&batch, &self.sweepers.budget);
         }
     }
 
-    /// Sends `last` and closes the socket, taking at most `write_timeout`.
-    pub async fn finish(&self, ending: Ending, last: Option<Frame>) {
-        {
-            let (mut batch, mut queue) = (self.batch.lock(), self.queue.lock());
-            queue.end(ending);
-            if !ending.delivers_queue() {
-                batch.abandon();
-                queue.take();
-            }
-            if let Some(last) = last {
-                queue.append(last);
-            }
+    fn stalled_bytes(&self) -> Option<usize> {
+        self.queue.lock().stalled_bytes()
+    }
+
+    /// Ends a slow client's connection, and frees its queue at once.
+    fn shed(&self) {
+        let (mut batch, mut queue) = (self.batch.lock(), self.queue.lock());
+        // It must not be closed as though it had been sent everything.
+        queue.ending = Some(Ending::SlowConsumer);
+        queue.wake_owner();
+        batch.abandon();
+        queue.take();
+        queue.stall(&batch, &self.sweepers.budget);
+    }
+
+    /// Says goodbye and closes the socket, taking at most `write_timeout`.
+    pub async fn finish(&self, ending: Ending) {
+        if ending.delivers_queue() {
+            self.end(ending);
+        } else {
+            self.shed();
+        }
+        let last_words = match self.transport {
+            Transport::WebSocket => ending.close_frame(),
+            Transport::Events => ending.last_event(),
+        };
+        if let Some(frame) = last_words {
+            self.queue.lock().append(frame, &self.sweepers.budget);
         }
         let farewell = async {
             if self.write_all().await.is_ok() {
                 linger(&self.socket).await;
             }
         };
-        let limit = self.sweepers.limits.write_timeout;
-        if timeout(limit, farewell).await.is_err() {
-            // A reset frees what the kernel still holds for a client that does not read.
-            let _ = socket2::SockRef::from(&self.socket).set_linger(Some(Duration::ZERO));
-        }
-    }
-}
-
-/// Ends our half, then discards input until the peer ends its half.
-///
-/// Closing with input unread would send a reset, which can destroy our last words in transit.
-pub async fn linger(socket: &TcpStream) {
-    let _ = socket2::SockRef::from(socket).shutdown(std::net::Shutdown::Write);
-    while poll_fn(|context| socket.poll_read_ready(context))
-        .await
-        .is_ok()
-    {
-        match socket.try_read(&mut [0; 16 * 1024]) {
-            Ok(1..) => {}
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Ok(0) | Err(_) => return,
+        if timeout(self.sweepers.limits.write_timeout, farewell).await.is_err() {
+            socket::reset_on_close(&self.socket);
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    outbox::{Ending, Outbox},
+    outbox::{Ending, Outbox, Transport},
     problem::{Code, Problem},
 };
 
@@ -21,9 +21,24 @@ pub struct Roster {
 struct State {
     last_id: u64,
     /// A seat is empty during its handshake.
-    seats: IndexMap<u64, Option<Arc<Outbox>>>,
+    seats: IndexMap<u64, Option<Occupant>>,
     closed: BTreeMap<Ending, u64>,
     dismissed: bool,
+}
+
+struct Occupant {
+    outbox: Arc<Outbox>,
+    user: Option<Box<str>>,
+    subscriptions: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ClientInfo {
+    pub id: String,
+    pub user: Option<String>,
+    pub transport: Transport,
+    pub subscriptions: usize,
+    pub queued_bytes: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -32,6 +47,8 @@ pub struct ClientStats {
     /// How many connections have ended, by reason.
     #[schema(value_type = BTreeMap<String, u64>)]
     pub closed: BTreeMap<Ending, u64>,
+    /// What is held for clients whose sockets refuse bytes, against `limits.total_queue`.
+    pub queued_bytes: usize,
 }
 
 impl Roster {
@@ -73,18 +90,62 @@ impl Roster {
     pub fn dismiss_all(&self) {
         let mut state = self.state.lock();
         state.dismissed = true;
-        for outbox in state.seats.values().flatten() {
-            outbox.end(Ending::Shutdown);
+        for occupant in state.seats.values().flatten() {
+            occupant.outbox.end(Ending::Shutdown);
         }
     }
 
-    pub fn stats(&self) -> ClientStats {
+    pub fn outboxes(&self) -> Vec<Arc<Outbox>> {
+        let state = self.state.lock();
+        let occupants = state.seats.values().flatten();
+        occupants.map(|occupant| occupant.outbox.clone()).collect()
+    }
+
+    /// Returns whether there was a client of that name.
+    pub fn disconnect(&self, name: &str) -> bool {
+        let state = self.state.lock();
+        let seat = u64::from_str_radix(name, 16).ok().and_then(|id| state.seats.get(&id));
+        (seat.and_then(Option::as_ref))
+            .map(|occupant| occupant.outbox.end(Ending::Disconnected))
+            .is_some()
+    }
+
+    /// How many clients belong to `user` and have `text` in their id or user, and the first
+    /// `limit` of them.
+    pub fn search(&self, user: Option<&str>, text: Option<&str>, limit: usize) -> (usize, Vec<ClientInfo>) {
+        let state = self.state.lock();
+        let mut found = state.seats.values().flatten().filter(|occupant| {
+            let own = occupant.user.as_deref();
+            user.is_none_or(|user| own == Some(user))
+                && text.is_none_or(|text| {
+                    own.is_some_and(|own| own.contains(text)) || name(occupant.outbox.id()).contains(text)
+                })
+        });
+        let shown: Vec<_> = (found.by_ref().take(limit))
+            .map(|occupant| ClientInfo {
+                id: name(occupant.outbox.id()),
+                user: occupant.user.as_deref().map(String::from),
+                transport: occupant.outbox.transport(),
+                subscriptions: occupant.subscriptions,
+                queued_bytes: occupant.outbox.queued_bytes(),
+            })
+            .collect();
+        (shown.len() + found.count(), shown)
+    }
+
+    pub fn stats(&self, queued_bytes: usize) -> ClientStats {
         let state = self.state.lock();
         ClientStats {
             connected: state.seats.len(),
             closed: state.closed.clone(),
+            queued_bytes,
         }
     }
+}
+
+/// An id as clients and operators see it.
+fn name(id: u64) -> String {
+    format!("{id:016x}")
 }
 
 /// One client's place, given up when dropped.
@@ -100,9 +161,8 @@ impl Seat {
         self.id
     }
 
-    /// The id as clients and operators see it.
     pub fn name(&self) -> String {
-        format!("{:016x}", self.id)
+        name(self.id)
     }
 
     pub fn occupy(&self, outbox: &Arc<Outbox>) {
@@ -110,7 +170,26 @@ impl Seat {
         if state.dismissed {
             outbox.end(Ending::Shutdown);
         }
-        state.seats.insert(self.id, Some(outbox.clone()));
+        let occupant = Occupant {
+            outbox: outbox.clone(),
+            user: None,
+            subscriptions: 0,
+        };
+        state.seats.insert(self.id, Some(occupant));
+    }
+
+    pub fn show_user(&self, user: Option<&str>) {
+        self.update(|occupant| occupant.user = user.map(Box::from));
+    }
+
+    pub fn show_subscriptions(&self, count: usize) {
+        self.update(|occupant| occupant.subscriptions = count);
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Occupant)) {
+        if let Some(Some(occupant)) = self.roster.state.lock().seats.get_mut(&self.id) {
+            change(occupant);
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use tokio::{
     net::{TcpListener, TcpSocket},
-    runtime::Handle,
     task::JoinSet,
     time::{Instant, sleep, timeout_at},
 };
@@ -29,30 +28,22 @@ pub struct Server {
     closing: CancellationToken,
     shutdown_delay: Duration,
     shutdown_grace: Duration,
-    _sweepers: JoinSet<()>,
+    _chores: JoinSet<()>,
 }
 
 impl Server {
     /// Listens and serves, on the current Tokio runtime.
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
         let values = &settings.values;
-        if !values.listen.ip().is_loopback() {
-            return Err(StartError::Settings(format!(
-                "listen (from {}): {} is beyond loopback, and the gateway has no access control",
-                settings.origin("listen"),
-                values.listen
-            )));
-        }
-        let gateway = Gateway::new(&settings);
+        let gateway = Gateway::new(&settings).map_err(StartError::Settings)?;
         let (listener, addr) =
             listen(values.listen).map_err(|error| StartError::Listen(values.listen, error))?;
-        let workers = 0..Handle::current().metrics().num_workers();
         let closing = CancellationToken::new();
         let accepting = accept(listener, gateway.clone(), closing.clone());
         (gateway.work).spawn(closing.clone().run_until_cancelled_owned(accepting));
         Ok(Self {
             addr,
-            _sweepers: workers.map(|_| gateway.sweepers.clone().run()).collect(),
+            _chores: gateway.start_chores(),
             gateway,
             closing,
             shutdown_delay: values.shutdown_delay.0,
@@ -94,7 +85,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.closing.cancel();
-        self.gateway.roster.dismiss_all();
+        self.gateway.close();
     }
 }
 

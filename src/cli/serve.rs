@@ -74,6 +74,7 @@ fn announce(addr: SocketAddr) {
         "Fanwire is listening on http://{addr}\n\n  \
          publish    curl -d hello http://{addr}/v1/channels/news\n  \
          subscribe  ws://{addr}/v1/subscribe?channel=news\n  \
+         dashboard  http://{addr}/admin/\n  \
          explore    http://{addr}/docs\n"
     );
 }

@@ -17,6 +17,15 @@ pub struct Sources {
     /// The address to listen on [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Publish and subscribe through Redis, as in redis://127.0.0.1:6379
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
+    /// One key that may do everything. Other users can see flags, so prefer FANWIRE_API_KEY
+    #[arg(long, value_name = "KEY")]
+    api_key: Option<String>,
+    /// Let anyone publish and subscribe, from anywhere
+    #[arg(long)]
+    insecure: bool,
     /// A TOML file of settings
     #[arg(long, value_name = "FILE", env = "FANWIRE_CONFIG")]
     config: Option<PathBuf>,
@@ -33,7 +42,12 @@ impl Sources {
             layers.push(Layer::from_toml(&text)?);
         }
         let (environment, ignored) = Layer::from_env(env::vars_os())?;
-        let flags = [("listen", self.listen.map(Value::from))];
+        let flags = [
+            ("listen", self.listen.map(Value::from)),
+            ("redis.url", self.redis.map(Value::from)),
+            ("api_key", self.api_key.map(Value::from)),
+            ("insecure", self.insecure.then_some(Value::Bool(true))),
+        ];
         let flags = flags
             .into_iter()
             .filter_map(|(path, value)| Some((path, value?)));

@@ -82,7 +82,14 @@ impl Layer {
             }
             let text = (value.into_string())
                 .map_err(|_| StartError::Settings(format!("{name} is not UTF-8")))?;
-            values.push((path, Value::String(text)));
+            let value = if is_list(&path) {
+                list(&text).ok_or_else(|| {
+                    StartError::Settings(format!("{name} starts with [ but is not a JSON or TOML list"))
+                })?
+            } else {
+                Value::String(text)
+            };
+            values.push((path, value));
         }
         Ok((Self::from_paths(Origin::Env, values), ignored))
     }
@@ -95,4 +102,21 @@ impl Layer {
         });
         found.is_some()
     }
+}
+
+fn is_list(path: &str) -> bool {
+    matches!(
+        path.split('.').collect::<Vec<_>>()[..],
+        ["allowed_origins" | "history"] | ["auth", "public"] | ["auth", "keys", _, "publish" | "subscribe"]
+    )
+}
+
+/// A list in a variable: in brackets as JSON or TOML, or else separated by commas.
+fn list(text: &str) -> Option<Value> {
+    let text = text.trim();
+    if !text.starts_with('[') {
+        return Some(text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect());
+    }
+    let as_toml = || serde_json::to_value(text.parse::<toml::Value>().ok()?).ok();
+    serde_json::from_str(text).ok().or_else(as_toml)
 }

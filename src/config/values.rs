@@ -3,21 +3,30 @@
 use std::{
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     num::NonZeroUsize,
+    path::PathBuf,
 };
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::setting::{Size, Span};
+use crate::{access::{AccessOptions, AuthSettings}, history::RuleSettings, limit::RoutesSettings, setting::{Secret, Size, Span}, upstream::RedisSettings};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Values {
     #[serde(deserialize_with = "host_and_port")]
     pub listen: SocketAddr,
+    pub api_key: Option<Secret>,
+    pub api_key_file: Option<PathBuf>,
+    pub insecure: bool,
+    pub allowed_origins: Vec<String>,
     pub shutdown_delay: Span,
     pub shutdown_grace: Span,
     pub log: Log,
+    pub redis: RedisSettings,
+    pub routes: RoutesSettings,
     pub limits: Limits,
+    pub auth: Option<AuthSettings>,
+    pub history: Vec<RuleSettings>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -56,6 +65,7 @@ pub enum LogLevel {
 pub struct Limits {
     pub max_payload: Size,
     pub request_timeout: Span,
+    pub commands_per_second: u32,
     pub max_batch_items: NonZeroUsize,
     pub max_batch_size: Size,
     pub max_connections: NonZeroUsize,
@@ -63,6 +73,7 @@ pub struct Limits {
     pub patterns_per_client: usize,
     pub max_patterns: usize,
     pub client_queue: Size,
+    pub total_queue: Size,
     pub write_timeout: Span,
     pub ping_interval: Span,
 }
@@ -71,10 +82,18 @@ impl Default for Values {
     fn default() -> Self {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            api_key: None,
+            api_key_file: None,
+            insecure: false,
+            allowed_origins: Vec::new(),
             shutdown_delay: Span::secs(0),
             shutdown_grace: Span::secs(10),
             log: Log::default(),
+            redis: RedisSettings::default(),
+            routes: RoutesSettings::default(),
             limits: Limits::default(),
+            auth: None,
+            history: Vec::new(),
         }
     }
 }
@@ -85,6 +104,7 @@ impl Default for Limits {
         Self {
             max_payload: Size::mib(1),
             request_timeout: Span::secs(10),
+            commands_per_second: 20_000,
             max_batch_items: count(10_000),
             max_batch_size: Size::mib(16),
             max_connections: count(1_000_000),
@@ -92,6 +112,7 @@ impl Default for Limits {
             patterns_per_client: 32,
             max_patterns: 10_000,
             client_queue: Size::mib(4),
+            total_queue: Size::mib(1024),
             write_timeout: Span::secs(10),
             ping_interval: Span::secs(25),
         }
@@ -99,6 +120,17 @@ impl Default for Limits {
 }
 
 impl Values {
+    pub fn access_options(&self) -> AccessOptions<'_> {
+        AccessOptions {
+            auth: self.auth.as_ref(),
+            api_key: self.api_key.as_ref(),
+            api_key_file: self.api_key_file.as_deref(),
+            insecure: self.insecure,
+            allowed_origins: &self.allowed_origins,
+            listen: self.listen,
+        }
+    }
+
     /// The first setting that is zero where zero would stop the gateway from working.
     pub fn unusable_zero(&self) -> Option<&'static str> {
         let limits = &self.limits;
@@ -106,6 +138,7 @@ impl Values {
             ("limits.max_payload", limits.max_payload.0 == 0),
             ("limits.max_batch_size", limits.max_batch_size.0 == 0),
             ("limits.client_queue", limits.client_queue.0 == 0),
+            ("limits.total_queue", limits.total_queue.0 == 0),
             ("limits.request_timeout", limits.request_timeout.0.is_zero()),
             ("limits.write_timeout", limits.write_timeout.0.is_zero()),
             ("limits.ping_interval", limits.ping_interval.0.is_zero()),

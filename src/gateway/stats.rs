@@ -6,26 +6,50 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Gateway;
-use crate::{broker::BrokerStats, journal::Incident, roster::ClientStats};
+use crate::{
+    access::Mode,
+    broker::BrokerStats,
+    history::RuleStats,
+    journal::Incident,
+    limit::RouteStats,
+    roster::ClientStats,
+    upstream::{PoolStats, Upstream},
+};
 
 #[derive(Serialize, ToSchema)]
 pub struct Stats {
+    pub version: &'static str,
+    pub uptime_ms: u64,
+    /// `open`, `insecure` or `guarded`.
+    pub access: &'static str,
+    pub draining: bool,
     pub clients: ClientStats,
     pub broker: BrokerStats,
     /// Null with the in-process broker.
-    pub pool: Option<serde_json::Value>,
-    pub routes: BTreeMap<&'static str, serde_json::Value>,
+    pub pool: Option<PoolStats>,
+    pub routes: BTreeMap<&'static str, RouteStats>,
+    pub history: Vec<RuleStats>,
     /// The latest things that went wrong, newest first.
     pub incidents: Vec<Incident>,
 }
 
 impl Gateway {
     pub fn stats(&self) -> Stats {
+        let rules = self.router.history.rules.iter();
         Stats {
-            clients: self.roster.stats(),
-            broker: self.broker.stats(self.published.load(Relaxed)),
-            pool: None,
-            routes: BTreeMap::new(),
+            version: env!("CARGO_PKG_VERSION"),
+            uptime_ms: self.started.elapsed().as_millis() as u64,
+            access: match self.access.mode() {
+                Mode::Open => "open",
+                Mode::Insecure => "insecure",
+                Mode::Guarded => "guarded",
+            },
+            draining: self.draining.load(Relaxed),
+            clients: self.roster.stats(self.sweepers.budget.used()),
+            broker: self.router.broker.stats(self.published.load(Relaxed)),
+            pool: self.upstream.as_ref().map(Upstream::stats),
+            routes: self.routes.stats(),
+            history: rules.map(|rule| rule.log().stats()).collect(),
             incidents: self.journal.recent(),
         }
     }

@@ -1,15 +1,133 @@
 //! What operators ask.
 
-use axum::{Json, extract::State};
+use std::collections::BTreeMap;
 
-use super::Shared;
-use crate::gateway::Stats;
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, Uri},
+};
+use indexmap::IndexMap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Shared, body, guard::Admin};
+use crate::{
+    config::Entry,
+    gateway::{Stats, TargetInfo},
+    problem::{Code, Problem},
+    protocol::{self, Query},
+    roster::ClientInfo,
+    target::{Kind, Target},
+};
+
+const DEFAULT_ROWS: u64 = 100;
+const MAX_ROWS: u64 = 1000;
+
+#[derive(Serialize, ToSchema)]
+pub struct Targets {
+    /// How many match, shown or not.
+    total: usize,
+    targets: Vec<TargetInfo>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Clients {
+    /// How many match, shown or not.
+    total: usize,
+    clients: Vec<ClientInfo>,
+}
 
 /// A snapshot of the gateway
 #[utoipa::path(
     get, path = "/v1/admin/stats", tag = "admin",
     responses((status = 200, description = "The figures", body = Stats)),
 )]
-pub async fn stats(State(gateway): Shared) -> Json<Stats> {
+pub async fn stats(State(gateway): Shared, _: Admin) -> Json<Stats> {
     Json(gateway.stats())
+}
+
+/// Search the subscribed targets
+#[utoipa::path(
+    get, path = "/v1/admin/targets", tag = "admin",
+    params(
+        ("match" = Option<String>, Query, description = "A glob that names must match"),
+        ("connection" = Option<u64>, Query, description = "Only what has a slot on this pool connection"),
+        ("limit" = Option<u64>, Query, maximum = 1000, description = "The default is 100"),
+    ),
+    responses((status = 200, description = "Most subscribers first", body = Targets)),
+)]
+pub async fn targets(State(gateway): Shared, _: Admin, uri: Uri) -> Result<Json<Targets>, Problem> {
+    let query = Query::parse(uri.query())?;
+    let glob = (query.get("match")?.filter(|glob| !glob.is_empty()))
+        .map(|glob| Target::new(Kind::Pattern, glob))
+        .transpose()?;
+    let glob = glob.as_ref().map(|glob| &*glob.name);
+    let connection = query.number("connection", u64::MAX)?;
+    let (total, targets) = gateway.targets(glob, connection, rows(&query)?).await;
+    Ok(Json(Targets { total, targets }))
+}
+
+/// Search the connected clients
+#[utoipa::path(
+    get, path = "/v1/admin/clients", tag = "admin",
+    params(
+        ("user" = Option<String>, Query, description = "Only this user's"),
+        ("match" = Option<String>, Query, description = "Text that the id or the user must contain"),
+        ("limit" = Option<u64>, Query, maximum = 1000, description = "The default is 100"),
+    ),
+    responses((status = 200, description = "The clients", body = Clients)),
+)]
+pub async fn clients(State(gateway): Shared, _: Admin, uri: Uri) -> Result<Json<Clients>, Problem> {
+    let query = Query::parse(uri.query())?;
+    let (total, clients) = (gateway.roster).search(query.get("user")?, query.get("match")?, rows(&query)?);
+    Ok(Json(Clients { total, clients }))
+}
+
+/// Disconnect a client
+///
+/// A WebSocket is closed with 4003, which tells it not to reconnect.
+#[utoipa::path(
+    delete, path = "/v1/admin/clients/{id}", tag = "admin",
+    params(("id" = String, Path, description = "As in the client's `hello` frame")),
+    responses((status = 204, description = "It is being closed")),
+)]
+pub async fn disconnect(State(gateway): Shared, Admin(admin): Admin, uri: Uri) -> Result<StatusCode, Problem> {
+    let id = uri.path().rsplit('/').next().unwrap_or_default();
+    if gateway.disconnect(id, &admin) {
+        return Ok(StatusCode::NO_CONTENT);
+    }
+    Err(Problem::new(Code::NotFound, format!("No client has the id {id:.64}.")))
+}
+
+/// Every setting, with its origin
+#[utoipa::path(
+    get, path = "/v1/admin/config", tag = "admin",
+    responses((status = 200, description = "By dotted path", body = BTreeMap<String, Entry>)),
+)]
+pub async fn config(State(gateway): Shared, _: Admin) -> Json<IndexMap<String, Entry>> {
+    Json(gateway.settings())
+}
+
+/// Change settings until restart
+///
+/// All of them, or none. Raising a limit wakes its waiters, and lowering one ends nothing.
+#[utoipa::path(
+    patch, path = "/v1/admin/config", tag = "admin",
+    request_body(
+        content = BTreeMap<String, serde_json::Value>,
+        example = json!({"routes.publish.max_active": 50}),
+    ),
+    responses((status = 200, description = "The settings now", body = BTreeMap<String, Entry>)),
+)]
+pub async fn change_config(State(gateway): Shared, Admin(admin): Admin, body: Body) -> Result<Json<IndexMap<String, Entry>>, Problem> {
+    let (size, time) = (gateway.limits.max_batch_size, gateway.limits.request_timeout);
+    let body = body::read(body, size, "limits.max_batch_size", time).await?;
+    gateway.change_settings(&protocol::parse_object(&body)?, &admin)?;
+    Ok(Json(gateway.settings()))
+}
+
+fn rows(query: &Query) -> Result<usize, Problem> {
+    Ok(query.number("limit", MAX_ROWS)?.unwrap_or(DEFAULT_ROWS) as usize)
 }

@@ -1,11 +1,11 @@
 //! What supervisors and load balancers ask.
 
-use axum::{Json, extract::State};
+use axum::{Json, extract::State, http::Uri};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Shared;
-use crate::problem::Problem;
+use crate::{problem::Problem, protocol::Query};
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -14,7 +14,7 @@ pub struct Health {
 
 /// Is the process serving?
 #[utoipa::path(
-    get, path = "/healthz", tag = "health",
+    get, path = "/healthz", tag = "health", security(),
     responses((status = 200, description = "It is", body = Health)),
 )]
 pub async fn alive() -> Json<Health> {
@@ -23,12 +23,15 @@ pub async fn alive() -> Json<Health> {
 
 /// Should traffic be sent here?
 ///
-/// 503, with the reason, while the gateway drains.
+/// 503, with the reason, until Redis has first been reached and while the gateway drains. A later
+/// Redis outage leaves it 200, so that a load balancer does not drop every gateway at once.
 #[utoipa::path(
-    get, path = "/readyz", tag = "health",
+    get, path = "/readyz", tag = "health", security(),
+    params(("strict" = Option<bool>, Query, description = "Also 503 while publishing fails or a subscription is not live")),
     responses((status = 200, description = "It should", body = Health)),
 )]
-pub async fn ready(State(gateway): Shared) -> Result<Json<Health>, Problem> {
-    gateway.readiness()?;
+pub async fn ready(State(gateway): Shared, uri: Uri) -> Result<Json<Health>, Problem> {
+    let query = Query::parse(uri.query())?;
+    gateway.readiness(!matches!(query.get("strict")?, None | Some("false" | "0")))?;
     Ok(Json(Health { status: "ready" }))
 }

@@ -13,7 +13,9 @@ use utoipa::ToSchema;
 
 use super::{Shared, body, spec};
 use crate::{
+    access::Caller,
     gateway::Gateway,
+    limit::Route,
     problem::Problem,
     protocol::{Publication, PublishRequest},
     target::{Kind, Target},
@@ -53,10 +55,9 @@ pub enum PublishAnswer {
     responses((status = 200, description = "Published", body = Published)),
 )]
 pub async fn to_channel(
-    State(gateway): Shared,
-    request: Request,
+    State(gateway): Shared, caller: Caller, request: Request,
 ) -> Result<Json<Published>, Problem> {
-    publish_body(gateway, Kind::Channel, request).await
+    publish_body(gateway, &caller, Kind::Channel, request).await
 }
 
 /// Publish to a shard channel
@@ -73,10 +74,9 @@ pub async fn to_channel(
     responses((status = 200, description = "Published", body = Published)),
 )]
 pub async fn to_shard(
-    State(gateway): Shared,
-    request: Request,
+    State(gateway): Shared, caller: Caller, request: Request,
 ) -> Result<Json<Published>, Problem> {
-    publish_body(gateway, Kind::Shard, request).await
+    publish_body(gateway, &caller, Kind::Shard, request).await
 }
 
 /// Publish one message or a batch
@@ -92,9 +92,10 @@ pub async fn to_shard(
     responses((status = 200, description = "The result, or one for each item", body = PublishAnswer)),
 )]
 pub async fn json(
-    State(gateway): Shared,
-    request: Request,
+    State(gateway): Shared, caller: Caller, request: Request,
 ) -> Result<Json<PublishAnswer>, Problem> {
+    caller.may_publish_anything()?;
+    let permit = gateway.admit(Route::Batch, &caller).await?;
     let limits = &gateway.limits;
     let (size, time) = (limits.max_batch_size, limits.request_timeout);
     let body = body::read(request.into_body(), size, "limits.max_batch_size", time).await?;
@@ -102,11 +103,15 @@ pub async fn json(
     drop(body);
     Ok(Json(match request {
         PublishRequest::One(publication) => {
-            let receivers = gateway.publish(publication).await?;
+            caller.may_publish(&publication.target)?;
+            let receivers = gateway.publish(publication, permit).await.await?;
             PublishAnswer::One(Published { receivers })
         }
         PublishRequest::Batch(batch) => {
-            let outcomes = gateway.publish_batch(batch).await?.into_iter();
+            for (index, publication) in batch.iter().enumerate() {
+                (caller.may_publish(&publication.target)).map_err(|problem| problem.at_index(index))?;
+            }
+            let outcomes = gateway.publish_batch(batch, permit).await?.into_iter();
             let results = outcomes.map(|outcome| match outcome {
                 Ok(receivers) => ItemResult::Published(Published { receivers }),
                 Err(problem) => ItemResult::Failed(problem),
@@ -119,11 +124,13 @@ pub async fn json(
 }
 
 async fn publish_body(
-    gateway: Arc<Gateway>,
-    kind: Kind,
+    gateway: Arc<Gateway>, caller: &Caller, kind: Kind,
     request: Request,
 ) -> Result<Json<Published>, Problem> {
     let target = target_in_path(kind, request.uri())?;
+    caller.may_publish(&target)?;
+    // Before the body is read, so that waiting requests hold none in memory.
+    let permit = gateway.admit(Route::Publish, caller).await?;
     let is_json = declares_json(request.headers());
     let (size, time) = (gateway.limits.max_payload, gateway.limits.request_timeout);
     let body = body::read(request.into_body(), size, "limits.max_payload", time).await?;
@@ -132,7 +139,7 @@ async fn publish_body(
     } else {
         Publication::raw(target, body)
     };
-    let receivers = gateway.publish(publication).await?;
+    let receivers = gateway.publish(publication, permit).await.await?;
     Ok(Json(Published { receivers }))
 }
 

@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use axum::{http::header, response::IntoResponse};
 use utoipa::{
     IntoParams, Modify, OpenApi, ToSchema,
-    openapi::{self, Content, Ref, ResponseBuilder},
+    openapi::{self, Content, Ref, ResponseBuilder, security::{HttpAuthScheme, HttpBuilder, SecurityScheme}},
 };
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{admin, health, publish, websocket};
+use super::{admin, health, history, metrics, publish, subscribe};
 use crate::problem::Problem;
 
 #[derive(OpenApi)]
@@ -19,13 +19,23 @@ use crate::problem::Problem;
         publish::to_channel,
         publish::to_shard,
         publish::json,
-        websocket::subscribe,
+        subscribe::websocket,
+        subscribe::events,
+        history::newest,
         admin::stats,
+        admin::targets,
+        admin::clients,
+        admin::disconnect,
+        admin::config,
+        admin::change_config,
+        metrics::metrics,
         health::alive,
         health::ready,
     ),
     components(schemas(Problem)),
-    modifiers(&Failures),
+    // An open gateway, and public channels, need no credential.
+    security(("bearer" = []), ()),
+    modifiers(&Failures, &Credentials),
 )]
 struct Spec;
 
@@ -52,6 +62,18 @@ impl Modify for Failures {
                 (operation.responses.responses).insert("default".into(), failure.clone().into());
             }
         }
+    }
+}
+
+struct Credentials;
+
+impl Modify for Credentials {
+    fn modify(&self, spec: &mut openapi::OpenApi) {
+        let bearer = HttpBuilder::new()
+            .scheme(HttpAuthScheme::Bearer)
+            .description(Some("An API key or a JWT"));
+        (spec.components.get_or_insert_default())
+            .add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
     }
 }
 
@@ -94,6 +116,34 @@ mod shapes {
         pattern: Option<Vec<String>>,
         /// Shard channels.
         shard: Option<Vec<String>>,
+        /// An API key or a JWT, for clients that cannot set a header.
+        token: Option<String>,
+        /// Replay what came after this cursor. Needs exactly one target.
+        since: Option<String>,
+        /// First send this many of each channel's newest recorded messages.
+        #[param(maximum = 10_000)]
+        last: Option<u64>,
+        /// Send at most one message for each channel in this many milliseconds.
+        #[param(maximum = 3_600_000)]
+        throttle_ms: Option<u64>,
+    }
+
+    #[derive(ToSchema)]
+    pub struct Recorded {
+        messages: Vec<MessageFrame>,
+    }
+
+    #[derive(ToSchema)]
+    pub struct MessageFrame {
+        #[schema(pattern = "^message$")]
+        r#type: String,
+        channel: String,
+        /// Pass it as `since` to resume after this message.
+        cursor: String,
+        /// A JSON object or array as published, or else a string.
+        data: serde_json::Value,
+        /// `base64` if the payload is not UTF-8.
+        encoding: Option<String>,
     }
 
     #[derive(ToSchema)]
@@ -142,7 +192,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_described_path_takes_exactly_the_described_methods() {
-        let router = crate::http::router(Gateway::new(&Settings::from_toml("").unwrap()));
+        let router = crate::http::router(Gateway::new(&Settings::from_toml("").unwrap()).unwrap());
         let spec = serde_json::to_value(Spec::openapi()).unwrap();
         for (path, operations) in spec["paths"].as_object().unwrap() {
             for method in ["get", "post", "put", "patch", "delete"] {

@@ -38,6 +38,10 @@ impl Batch {
         }
     }
 
+    pub fn frames(&self) -> impl ExactSizeIterator<Item = &Frame> {
+        self.frames.iter()
+    }
+
     pub fn unwritten(&self) -> usize {
         self.unwritten
     }
@@ -51,6 +55,7 @@ impl Batch {
     /// Drops every frame but a partly written one, which the next frame must not cut into.
     pub fn abandon(&mut self) {
         self.frames.truncate(usize::from(self.offset > 0));
+        self.frames.shrink_to_fit();
         self.unwritten = self.frames.front().map_or(0, Frame::size) - self.offset;
     }
 

@@ -1,11 +1,16 @@
 //! Bytes ready for the wire, encoded once and shared by every queue that holds them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use tokio_tungstenite::tungstenite::protocol::frame::{
     FrameHeader,
     coding::{Control, Data, OpCode},
+};
+
+use super::{
+    Transport,
+    budget::{Budget, Charge},
 };
 
 /// A shorter tail is cheaper to copy than to share.
@@ -22,12 +27,17 @@ struct Parts {
     head: Vec<u8>,
     /// A large payload, shared with the frames of the other targets that it reached.
     tail: Bytes,
+    /// The length of the WebSocket header, or 0 for raw bytes.
+    header: usize,
+    /// The same text as a Server-Sent Event, made for the first client that needs it.
+    event: OnceLock<Frame>,
+    charge: OnceLock<Charge>,
 }
 
 impl Frame {
     /// Bytes that go out as they are.
     pub fn raw(bytes: Vec<u8>) -> Self {
-        Self::from_parts(bytes, Bytes::new())
+        Self::from_parts(0, bytes, Bytes::new())
     }
 
     /// A WebSocket text frame holding `head` and then `tail`.
@@ -52,13 +62,43 @@ impl Frame {
         header
             .format((head.len() + tail.len()) as u64, &mut bytes)
             .expect("writing to a Vec cannot fail");
+        let header = bytes.len();
         bytes.extend_from_slice(head);
         bytes.extend_from_slice(copied);
-        Self::from_parts(bytes, shared)
+        Self::from_parts(header, bytes, shared)
     }
 
-    fn from_parts(head: Vec<u8>, tail: Bytes) -> Self {
-        Self(Arc::new(Parts { head, tail }))
+    fn from_parts(header: usize, head: Vec<u8>, tail: Bytes) -> Self {
+        Self(Arc::new(Parts {
+            head,
+            tail,
+            header,
+            event: OnceLock::new(),
+            charge: OnceLock::new(),
+        }))
+    }
+
+    pub(super) fn for_transport(&self, transport: Transport) -> &Self {
+        if transport == Transport::WebSocket || self.0.header == 0 {
+            return self;
+        }
+        self.0.event.get_or_init(|| {
+            let [head, tail] = self.slices_from(self.0.header);
+            let mut event = [b"data: ", head, tail, b"\n\n"].concat();
+            let json_end = event.len() - 2;
+            // A line break would end the field. In JSON one can only stand between tokens.
+            for byte in &mut event[..json_end] {
+                if matches!(byte, b'\r' | b'\n') {
+                    *byte = b' ';
+                }
+            }
+            Self::raw(event)
+        })
+    }
+
+    /// Counts the frame against `budget` for the rest of its life, however many queues hold it.
+    pub(super) fn charge_once(&self, budget: &Arc<Budget>) {
+        (self.0.charge).get_or_init(|| budget.charge(self.size() + size_of::<Parts>()));
     }
 
     pub fn size(&self) -> usize {

@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Frame, Outbox, QueueLimits};
+use super::{Frame, Outbox, QueueLimits, budget::Budget};
 
 /// Sockets taken from each lane between yields. Publishes arrive during a yield, so under load
 /// each socket's batch grows with no timer.
@@ -30,6 +30,7 @@ const MAX_BACKLOG: usize = 1 << 20;
 const DELIVERIES_PER_BYTE: usize = 4;
 
 pub struct Sweepers {
+    pub budget: Arc<Budget>,
     pub(super) limits: QueueLimits,
     max_backlog: u64,
     lanes: Mutex<Lanes>,
@@ -46,7 +47,7 @@ struct Lanes {
     crowd: VecDeque<Listing>,
     /// The weight of every mailing so far: the clock by which backlog is measured.
     mailed: u64,
-    /// `mailed` at the latest turn. Blocked clients are never listed, but their tasks need a
+    /// `mailed` at the latest turn. Stalled clients are never listed, but their tasks need a
     /// chance to run too, so publishers stop for a turn even when the lanes are empty.
     last_turn: u64,
 }
@@ -72,6 +73,7 @@ impl Lanes {
 impl Sweepers {
     pub fn new(limits: QueueLimits) -> Arc<Self> {
         Arc::new(Self {
+            budget: Budget::new(limits.total_queue),
             limits,
             // A backlog alone must never fill a client's queue.
             max_backlog: MAX_BACKLOG.min(limits.client_queue / 4) as u64,
@@ -160,10 +162,6 @@ impl Mailing<'_> {
                 self.to_list.push(outbox.clone());
             }
         }
-    }
-
-    pub fn deliveries(&self) -> usize {
-        self.deliveries
     }
 }
 

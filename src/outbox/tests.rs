@@ -8,6 +8,7 @@ const CLIENT_QUEUE: usize = 64 * 1024;
 fn sweepers() -> Arc<Sweepers> {
     Sweepers::new(QueueLimits {
         client_queue: CLIENT_QUEUE,
+        total_queue: usize::MAX,
         write_timeout: Duration::from_secs(60),
     })
 }
@@ -17,7 +18,7 @@ async fn connect(sweepers: &Arc<Sweepers>) -> (Arc<Outbox>, TcpStream) {
     let reader = TcpStream::connect(listener.local_addr().unwrap()).await;
     let (socket, _) = listener.accept().await.unwrap();
     socket.writable().await.unwrap();
-    (Outbox::new(1, socket, sweepers.clone()), reader.unwrap())
+    (Outbox::new(1, Transport::WebSocket, socket, sweepers.clone()), reader.unwrap())
 }
 
 #[tokio::test]
@@ -39,7 +40,7 @@ async fn publishers_wait_for_busy_sweepers_and_no_client_is_closed() {
 }
 
 #[tokio::test]
-async fn a_slow_client_gets_whole_frames_in_order_and_then_the_last_one() {
+async fn a_slow_client_gets_whole_frames_in_order_and_then_the_close() {
     const SIZE: usize = 777;
     let sweepers = sweepers();
     tokio::spawn(sweepers.clone().run());
@@ -49,14 +50,13 @@ async fn a_slow_client_gets_whole_frames_in_order_and_then_the_last_one() {
         outbox.send(Frame::raw(vec![numbers.next().unwrap(); SIZE]));
         sweepers.room().await;
     }
-    let last = Frame::raw(vec![255; SIZE]);
-    tokio::spawn(async move { outbox.finish(Ending::SlowConsumer, Some(last)).await });
+    tokio::spawn(async move { outbox.finish(Ending::SlowConsumer).await });
 
     let mut received = Vec::new();
     reader.read_to_end(&mut received).await.unwrap();
-    let mut frames = received.chunks(SIZE);
-    assert_eq!(frames.next_back().unwrap(), [255; SIZE]);
-    for (frame, number) in frames.zip((0..200).cycle()) {
+    let close = Ending::SlowConsumer.close_frame().unwrap();
+    let frames = received.strip_suffix(close.slices_from(0)[0]).unwrap();
+    for (frame, number) in frames.chunks(SIZE).zip((0..200).cycle()) {
         assert_eq!(frame, [number; SIZE]);
     }
 }

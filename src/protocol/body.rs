@@ -27,6 +27,10 @@ impl Body {
         }
     }
 
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn verbatim(json: &[u8]) -> Self {
         Self([br#""data":"#, json, b"}"].concat().into())
     }

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Publication, json};
+use super::{Options, Publication, json};
 use crate::{
     problem::Problem,
-    setting::Size,
+    setting::{Secret, Size},
     target::{Kind, Target},
 };
 
@@ -22,11 +22,22 @@ pub struct Command {
 }
 
 pub enum Action {
-    Subscribe(Target),
+    Subscribe(Target, Options),
     /// Without a target, from everything.
     Unsubscribe(Option<Target>),
     Publish(Publication),
+    Auth(Secret),
     Ping,
+}
+
+impl Action {
+    pub fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Subscribe(target, _) | Self::Publish(Publication { target, .. }) => Some(target),
+            Self::Unsubscribe(target) => target.as_ref(),
+            Self::Auth(_) | Self::Ping => None,
+        }
+    }
 }
 
 /// A command that could not be read, with as much of it as could.
@@ -66,6 +77,10 @@ pub(super) struct Fields<'a> {
     #[serde(default, deserialize_with = "null_is_a_value")]
     pub data: Option<&'a RawValue>,
     pub encoding: Option<&'a RawValue>,
+    token: Option<&'a RawValue>,
+    since: Option<&'a RawValue>,
+    last: Option<&'a RawValue>,
+    throttle_ms: Option<&'a RawValue>,
 }
 
 fn null_is_a_value<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de RawValue>, D::Error> {
@@ -110,21 +125,31 @@ impl<'a> Fields<'a> {
         }
     }
 
+    fn subscribe(&self) -> Result<Action, Problem> {
+        let target = self.target()?.ok_or_else(|| {
+            Problem::bad_request("A subscribe needs a \"channel\", a \"pattern\" or a \"shard\".")
+        })?;
+        let since = self.since.map(|since| json::string("since", since)).transpose()?;
+        let [last, throttle_ms] = [self.last, self.throttle_ms].map(|raw| raw.map(RawValue::get));
+        let options = Options::parse(since.as_deref(), last, throttle_ms)?;
+        Ok(Action::Subscribe(target, options))
+    }
+
     fn action(&self, max_payload: Size) -> Result<Action, Problem> {
-        const TYPES: &str = "subscribe, unsubscribe, publish or ping";
+        const TYPES: &str = "subscribe, unsubscribe, publish, auth or ping";
         let Some(r#type) = self.r#type else {
             return Err(Problem::bad_request(format!(
                 "A command needs a \"type\": {TYPES}."
             )));
         };
         match json::string("type", r#type)?.as_str() {
-            "subscribe" => self.target()?.map(Action::Subscribe).ok_or_else(|| {
-                Problem::bad_request(
-                    "A subscribe needs a \"channel\", a \"pattern\" or a \"shard\".",
-                )
-            }),
+            "subscribe" => self.subscribe(),
             "unsubscribe" => self.target().map(Action::Unsubscribe),
             "publish" => Publication::from_fields(self, max_payload).map(Action::Publish),
+            "auth" => match self.token {
+                Some(token) => Ok(Action::Auth(Secret::new(json::string("token", token)?))),
+                None => Err(Problem::bad_request("An auth command needs a \"token\".")),
+            },
             "ping" => Ok(Action::Ping),
             unknown => Err(Problem::bad_request(format!(
                 "Unknown command type \"{unknown:.64}\". Use {TYPES}."

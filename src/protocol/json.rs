@@ -1,7 +1,7 @@
 //! Reading JSON without building it, so that payloads stay verbatim.
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, value::RawValue};
 
 use crate::problem::Problem;
 
@@ -13,6 +13,10 @@ pub fn body_text(body: &[u8]) -> Result<&str, Problem> {
         Problem::bad_request(format!("The body is not UTF-8, as JSON must be: {error}."))
     })?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+}
+
+pub fn parse_object(body: &[u8]) -> Result<Map<String, Value>, Problem> {
+    parse(body_text(body)?)
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Problem> {

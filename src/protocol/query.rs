@@ -2,6 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::Options;
 use crate::{
     problem::Problem,
     target::{Kind, Target},
@@ -25,8 +26,34 @@ impl Query {
             .map(Self)
     }
 
-    /// In the order given.
-    pub fn targets(&self) -> Result<Vec<Target>, Problem> {
+    /// A parameter that may be given once.
+    pub fn get(&self, key: &str) -> Result<Option<&str>, Problem> {
+        let mut values = self.0.iter().filter(|(given, _)| given == key);
+        match (values.next(), values.next()) {
+            (value, None) => Ok(value.map(|(_, value)| value.as_str())),
+            _ => Err(Problem::bad_request(format!("The query gives \"{key}\" more than once."))),
+        }
+    }
+
+    /// A parameter that is a whole number up to `max`.
+    pub fn number(&self, key: &str, max: u64) -> Result<Option<u64>, Problem> {
+        (self.get(key)?.map(|text| super::options::number(key, text, max))).transpose()
+    }
+
+    /// What to subscribe to as a connection opens, in the order given, and how.
+    pub fn subscriptions(&self) -> Result<(Vec<Target>, Options), Problem> {
+        let targets = self.targets()?;
+        let since = self.get("since")?;
+        if since.is_some() && targets.len() != 1 {
+            return Err(Problem::bad_request(
+                "A cursor belongs to one target, so a query with \"since\" must name exactly one.",
+            ));
+        }
+        let options = Options::parse(since, self.get("last")?, self.get("throttle_ms")?)?;
+        Ok((targets, options))
+    }
+
+    fn targets(&self) -> Result<Vec<Target>, Problem> {
         (self.0.iter())
             .filter_map(|(key, name)| {
                 let kind = Kind::ALL.into_iter().find(|kind| kind.key() == key)?;

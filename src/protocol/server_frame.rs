@@ -4,11 +4,11 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Body, CommandId};
+use super::{CommandId, Cursor};
 use crate::{
     outbox::Frame,
-    problem::Problem,
-    target::{Kind, Target},
+    problem::{Code, Problem},
+    target::Target,
 };
 
 /// Every frame but a message.
@@ -23,11 +23,29 @@ pub enum ServerFrame<'a> {
         #[serde(flatten)]
         target: &'a Target,
         count: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cursor: Option<Cursor>,
     },
     Unsubscribed {
         #[serde(flatten)]
         target: Option<&'a Target>,
         count: usize,
+        /// Set when the gateway ended the subscription.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<Code>,
+    },
+    Interrupted {
+        #[serde(flatten)]
+        target: &'a Target,
+    },
+    Gap {
+        #[serde(flatten)]
+        target: &'a Target,
+        reason: GapReason,
+    },
+    Authenticated {
+        user: Option<&'a str>,
+        expires_at: Option<u64>,
     },
     Published {
         receivers: u64,
@@ -40,6 +58,15 @@ pub enum ServerFrame<'a> {
         #[serde(flatten)]
         target: Option<&'a Target>,
     },
+}
+
+/// Why messages may be missing.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GapReason {
+    Upstream,
+    TooLarge,
+    History,
 }
 
 #[derive(Serialize)]
@@ -65,20 +92,3 @@ impl ServerFrame<'_> {
     }
 }
 
-/// The frame that a subscription to `name` gets for a message published to `channel`.
-pub fn message_frame(kind: Kind, name: &str, channel: &str, body: &Body) -> Frame {
-    let mut head = Vec::with_capacity(96 + name.len() + channel.len());
-    head.extend_from_slice(br#"{"type":"message","#);
-    let mut field = |key: &str, value: &str| {
-        for part in ["\"", key, "\":"] {
-            head.extend_from_slice(part.as_bytes());
-        }
-        serde_json::to_writer(&mut head, value).expect("a string always serialises");
-        head.push(b',');
-    };
-    field(kind.key(), name);
-    if kind == Kind::Pattern {
-        field("channel", channel);
-    }
-    Frame::text(&head, &body.0)
-}

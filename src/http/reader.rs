@@ -4,7 +4,6 @@
 //! header declares. So it is given whole frames only, and lives only while there are some.
 
 use std::{
-    future::poll_fn,
     io::{self, Cursor, ErrorKind::WouldBlock},
     task::{Context, Poll, ready},
 };
@@ -47,9 +46,7 @@ impl Reader {
         }
     }
 
-    /// Loses nothing if it is cancelled.
-    pub fn next(&mut self, socket: &TcpStream) -> impl Future<Output = Result<Message, Ending>> {
-        poll_fn(move |context| {
+    pub fn poll_message(&mut self, socket: &TcpStream, context: &mut Context) -> Poll<Result<Message, Ending>> {
             loop {
                 while let Some(length) = self.whole_frame()? {
                     if let Some(message) = self.parse(length)? {
@@ -58,7 +55,6 @@ impl Reader {
                 }
                 ready!(self.poll_fill(socket, context))?;
             }
-        })
     }
 
     fn poll_fill(&mut self, socket: &TcpStream, context: &mut Context) -> Poll<Result<(), Ending>> {

@@ -1,0 +1,144 @@
+//! At most one message for each channel in each interval. The newest wins, and always arrives.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until},
+};
+
+use crate::{
+    outbox::Outbox,
+    protocol::{Body, Cursor, Message},
+    target::Target,
+};
+
+/// Past either bound the oldest interval ends early: a message comes too soon, but none is lost.
+const MAX_CHANNELS: usize = 10_000;
+const MAX_BYTES: usize = 2 << 20;
+
+/// One subscription's throttle. Frames are queued under its lock, which keeps them in order.
+pub struct Throttle {
+    target: Target,
+    outbox: Arc<Outbox>,
+    interval: Duration,
+    state: Mutex<State>,
+    began: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// The channels that are within an interval, each with the newest message held back.
+    quiet: HashMap<Arc<[u8]>, Option<Held>>,
+    /// When each of those intervals ends, soonest first.
+    endings: VecDeque<(Instant, Arc<[u8]>)>,
+    /// Of those names and messages.
+    bytes: usize,
+    held_positions: BTreeSet<u64>,
+    newest: Option<Cursor>,
+}
+
+struct Held {
+    body: Body,
+    position: Option<u64>,
+}
+
+impl Throttle {
+    pub fn new(target: Target, outbox: Arc<Outbox>, interval: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            target,
+            outbox,
+            interval,
+            state: Mutex::default(),
+            began: Notify::new(),
+        })
+    }
+
+    pub fn offer(&self, message: &Message) {
+        let state = &mut *self.state.lock();
+        state.newest = message.cursor;
+        if let Some(slot) = state.quiet.get_mut(message.channel) {
+            let position = message.cursor.map(|cursor| cursor.position);
+            let body = message.body.clone();
+            state.bytes += body.size();
+            state.held_positions.extend(position);
+            if let Some(beaten) = slot.replace(Held { body, position }) {
+                state.forget(&beaten);
+            }
+        } else {
+            self.send(state, message.channel, message.body);
+            self.begin_interval(state, message.channel.into());
+        }
+        while state.quiet.len() > MAX_CHANNELS || (state.bytes > MAX_BYTES && state.quiet.len() > 1) {
+            self.end_oldest_interval(state);
+        }
+    }
+
+    /// Sends all that is held back, since after a notice of loss it would pass for current.
+    pub fn flush(&self) {
+        let state = &mut *self.state.lock();
+        while !state.endings.is_empty() {
+            self.end_oldest_interval(state);
+        }
+    }
+
+    /// Sends each held message when its interval ends. Never returns.
+    pub async fn run(&self) {
+        loop {
+            let next = self.state.lock().endings.front().map(|(at, _)| *at);
+            match next {
+                Some(at) => sleep_until(at).await,
+                None => self.began.notified().await,
+            }
+            let (state, now) = (&mut *self.state.lock(), Instant::now());
+            while state.endings.front().is_some_and(|(at, _)| *at <= now) {
+                if let Some(channel) = self.end_oldest_interval(state) {
+                    self.begin_interval(state, channel);
+                }
+            }
+        }
+    }
+
+    fn begin_interval(&self, state: &mut State, channel: Arc<[u8]>) {
+        if state.endings.is_empty() {
+            self.began.notify_one();
+        }
+        state.bytes += channel.len();
+        state.quiet.insert(channel.clone(), None);
+        state.endings.push_back((Instant::now() + self.interval, channel));
+    }
+
+    /// Returns the channel if that sent a message.
+    fn end_oldest_interval(&self, state: &mut State) -> Option<Arc<[u8]>> {
+        let (_, channel) = state.endings.pop_front()?;
+        state.bytes -= channel.len();
+        let held = state.quiet.remove(&channel)??;
+        state.forget(&held);
+        self.send(state, &channel, &held.body);
+        Some(channel)
+    }
+
+    fn send(&self, state: &State, channel: &[u8], body: &Body) {
+        // Resuming from this cursor must not skip what is still held for another channel.
+        let cursor = state.newest.map(|newest| Cursor {
+            position: state.held_positions.first().map_or(newest.position, |held| held - 1),
+            ..newest
+        });
+        let message = Message { channel, body, cursor };
+        self.outbox.send(message.frame(self.target.kind, &self.target.name));
+    }
+}
+
+impl State {
+    fn forget(&mut self, held: &Held) {
+        self.bytes -= held.body.size();
+        if let Some(position) = held.position {
+            self.held_positions.remove(&position);
+        }
+    }
+}

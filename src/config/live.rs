@@ -1,0 +1,79 @@
+//! Showing the settings, and changing those that can change while the gateway runs.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{Layer, Settings};
+use crate::{problem::Problem, setting::Origin};
+
+const POOL_SETTINGS: [&str; 3] = [
+    "redis.subscriptions_per_connection",
+    "redis.subscription_connection_pool_size",
+    "redis.subscribe_timeout",
+];
+
+/// One setting. A secret's value is masked.
+#[derive(Serialize, ToSchema)]
+pub struct Entry {
+    pub value: Value,
+    pub origin: Origin,
+    /// Whether it can be changed without a restart.
+    pub editable: bool,
+}
+
+impl Settings {
+    /// Every setting, by its dotted path.
+    pub(crate) fn entries(&self) -> IndexMap<String, Entry> {
+        let mut leaves = Vec::new();
+        let tree = serde_json::to_value(&self.values).unwrap_or_default();
+        flatten(String::new(), tree, &mut leaves);
+        let entries = leaves.into_iter().map(|(path, value)| {
+            let entry = Entry {
+                value,
+                origin: self.origin(&path),
+                editable: self.is_editable(&path),
+            };
+            (path, entry)
+        });
+        entries.collect()
+    }
+
+    /// These settings with an admin's changes, if every one of those is allowed and valid.
+    pub(crate) fn changed(&self, changes: &Map<String, Value>) -> Result<Self, Problem> {
+        let entries = self.entries();
+        for path in changes.keys() {
+            let fault = match entries.get(path) {
+                Some(entry) if entry.editable => continue,
+                Some(_) if POOL_SETTINGS.contains(&path.as_str()) => "has no effect without Redis",
+                Some(_) => "cannot change without a restart",
+                None => "unknown setting",
+            };
+            let path = format!("{path:.200}");
+            return Err(Problem::bad_request(format!("{path}: {fault}")).with("setting", path));
+        }
+        // One layer holds all of them, however many requests made them.
+        let earlier = (entries.into_iter())
+            .filter(|(_, entry)| entry.origin == Origin::Admin)
+            .map(|(path, entry)| (path, entry.value));
+        let mut layers = self.layers.clone();
+        layers.retain(|layer| layer.origin != Origin::Admin);
+        layers.push(Layer::from_paths(Origin::Admin, earlier.chain(changes.clone())));
+        Self::merge(layers)
+    }
+
+    fn is_editable(&self, path: &str) -> bool {
+        path.starts_with("routes.") || (self.values.redis.url.is_some() && POOL_SETTINGS.contains(&path))
+    }
+}
+
+fn flatten(path: String, value: Value, leaves: &mut Vec<(String, Value)>) {
+    let Value::Object(table) = value else {
+        return leaves.push((path, value));
+    };
+    for (key, value) in table {
+        let path = if path.is_empty() { key } else { format!("{path}.{key}") };
+        flatten(path, value, leaves);
+    }
+}

@@ -1,0 +1,86 @@
+//! What an operator can look up and change.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::Gateway;
+use crate::{
+    access::Caller, broker::Ranking, config::Entry, journal::IncidentKind, problem::Problem,
+    target::Target,
+};
+
+/// A target, under exactly one of the keys `channel`, `pattern` and `shard`.
+#[derive(Serialize, ToSchema)]
+pub struct TargetInfo {
+    #[serde(flatten)]
+    #[schema(ignore)]
+    target: Target,
+    subscribers: usize,
+    /// The pool's connection that brings its messages. Null with the in-process broker.
+    connection: Option<u64>,
+}
+
+impl Gateway {
+    /// How many targets match `glob` and have a slot on `connection`, and the `limit` of them with
+    /// the most subscribers.
+    pub async fn targets(&self, glob: Option<&str>, connection: Option<u64>, limit: usize) -> (usize, Vec<TargetInfo>) {
+        let (broker, mut ranking) = (&self.router.broker, Ranking::new(glob, limit));
+        match (connection, &self.upstream) {
+            (None, _) => broker.rank_all(&mut ranking).await,
+            (Some(id), Some(upstream)) => broker.rank(&upstream.targets_on(id), &mut ranking).await,
+            (Some(_), None) => {}
+        }
+        let (total, best) = ranking.finish();
+        let sources: Vec<_> = best.iter().map(|(target, _)| self.source_of(target).clone()).collect();
+        let connections = match &self.upstream {
+            Some(upstream) => upstream.connections_of(&sources),
+            None => vec![None; sources.len()],
+        };
+        let targets = (best.into_iter().zip(connections))
+            .map(|((target, subscribers), connection)| TargetInfo { target, subscribers, connection });
+        (total, targets.collect())
+    }
+
+    pub fn settings(&self) -> IndexMap<String, Entry> {
+        self.settings.lock().entries()
+    }
+
+    /// Applies all of `changes` until restart, or none of them.
+    pub fn change_settings(&self, changes: &Map<String, Value>, admin: &Caller) -> Result<(), Problem> {
+        let mut settings = self.settings.lock();
+        let before = settings.entries();
+        *settings = settings.changed(changes)?;
+        (self.routes).reconfigure(&settings.values.routes, |path| settings.origin(path));
+        if let Some(upstream) = &self.upstream {
+            let redis = &settings.values.redis;
+            upstream.resize(
+                redis.subscriptions_per_connection,
+                redis.subscription_connection_pool_size,
+                redis.subscribe_timeout.0,
+            );
+        }
+        let (after, admin) = (settings.entries(), admin_name(admin));
+        for path in changes.keys() {
+            let (old, new) = (&before[path].value, &after[path].value);
+            let message = format!("{path} was changed from {old} to {new} by {admin}.");
+            tracing::info!("{message}");
+            self.journal.note(IncidentKind::SettingChanged, || message);
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was such a client.
+    pub fn disconnect(&self, client: &str, admin: &Caller) -> bool {
+        let found = self.roster.disconnect(client);
+        if found {
+            tracing::info!("Client {client} was disconnected by {}.", admin_name(admin));
+        }
+        found
+    }
+}
+
+fn admin_name(admin: &Caller) -> String {
+    (admin.key_name()).map_or("a local caller".into(), |name| format!("the key {name:?}"))
+}

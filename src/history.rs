@@ -1,0 +1,128 @@
+//! Recent messages of chosen channels, kept in this gateway's memory.
+
+mod log;
+mod replay;
+#[cfg(test)]
+mod tests;
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::{
+    glob,
+    setting::{Size, Span},
+    target::{Kind, Name, Target},
+};
+pub use log::{Log, RuleStats};
+pub use replay::{Replay, Step};
+
+/// One `[[history]]` table.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuleSettings {
+    pub prefix: String,
+    /// Messages for each channel.
+    #[serde(default = "default_size")]
+    pub size: NonZeroUsize,
+    #[serde(default = "default_ttl")]
+    pub ttl: Span,
+    #[serde(default = "default_max_memory")]
+    pub max_memory: Size,
+}
+
+fn default_size() -> NonZeroUsize {
+    const { NonZeroUsize::new(100).unwrap() }
+}
+
+fn default_ttl() -> Span {
+    Span::secs(10 * 60)
+}
+
+fn default_max_memory() -> Size {
+    Size::mib(256)
+}
+
+/// Records every channel that starts with a prefix.
+pub struct Rule {
+    prefix: String,
+    /// Matches exactly those channels.
+    pub pattern: Target,
+    log: Mutex<Log>,
+}
+
+impl Rule {
+    fn new(settings: &RuleSettings) -> Result<Self, String> {
+        let prefix = &settings.prefix;
+        let refuse = |fault: &str| format!("history: the rule for {prefix:?}: {fault}");
+        if prefix.ends_with('*') {
+            return Err(refuse("a prefix is plain text, not a pattern, so leave out the *"));
+        } else if settings.ttl.0.is_zero() || settings.max_memory.0 == 0 {
+            return Err(refuse("ttl and max_memory must be more than zero"));
+        }
+        let name = Name::new(&(glob::escape(prefix) + "*"))
+            .map_err(|fault| refuse(&format!("as a pattern, the prefix {fault}")))?;
+        Ok(Self {
+            prefix: prefix.clone(),
+            pattern: Target {
+                kind: Kind::Pattern,
+                name,
+            },
+            log: Mutex::new(Log::new(settings.clone())),
+        })
+    }
+
+    /// Whether this rule records all that `target` receives.
+    pub fn serves(&self, target: &Target) -> bool {
+        match target.kind {
+            Kind::Channel => target.name.starts_with(&self.prefix),
+            Kind::Pattern => {
+                glob::literal_prefix(&target.name).starts_with(&self.prefix) || *target == self.pattern
+            }
+            Kind::Shard => false,
+        }
+    }
+
+    /// The log, with nothing in it that is too old. Deliver a message while still holding it, so
+    /// that the step from replay to live falls between two messages.
+    pub fn log(&self) -> MutexGuard<'_, Log> {
+        let mut log = self.log.lock();
+        log.advance_clock(Instant::now());
+        log
+    }
+}
+
+pub struct History {
+    pub rules: Vec<Arc<Rule>>,
+}
+
+impl History {
+    pub fn new(settings: &[RuleSettings]) -> Result<Self, String> {
+        let mut rules: Vec<Arc<Rule>> = Vec::new();
+        for rule in settings {
+            let rule = Rule::new(rule)?;
+            let overlaps = |other: &&Arc<Rule>| {
+                other.prefix.starts_with(&rule.prefix) || rule.prefix.starts_with(&other.prefix)
+            };
+            if let Some(other) = rules.iter().find(overlaps) {
+                return Err(format!(
+                    "history: the prefixes {:?} and {:?} overlap, and a channel can have only one rule",
+                    other.prefix, rule.prefix
+                ));
+            }
+            rules.push(Arc::new(rule));
+        }
+        Ok(Self { rules })
+    }
+
+    pub fn serving(&self, target: &Target) -> Option<&Arc<Rule>> {
+        self.rules.iter().find(|rule| rule.serves(target))
+    }
+
+    /// The rule that holds this subscription in Redis.
+    pub fn standing_on(&self, kind: Kind, name: &str) -> Option<&Arc<Rule>> {
+        (self.rules.iter()).find(|rule| kind == Kind::Pattern && *rule.pattern.name == *name)
+    }
+}

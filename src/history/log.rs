@@ -1,0 +1,235 @@
+//! One rule's messages, numbered in order of arrival, and a record of what has been dropped.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use serde::Serialize;
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::RuleSettings;
+use crate::{
+    glob,
+    protocol::{Body, Cursor, Message},
+    target::{Kind, Target},
+};
+
+/// What the maps and the allocator spend on a message and on a channel, beyond payload and name.
+const MESSAGE_OVERHEAD: usize = 208;
+const CHANNEL_OVERHEAD: usize = 232;
+
+pub struct Log {
+    settings: RuleSettings,
+    epoch: u64,
+    now: Instant,
+    /// The latest position given out.
+    pub(super) head: u64,
+    /// Anything up to here may have been dropped without trace.
+    pub(super) floor: u64,
+    /// Where Redis was last lost or regained.
+    pub(super) cleared: u64,
+    pub(super) entries: BTreeMap<u64, Entry>,
+    pub(super) channels: BTreeMap<Arc<[u8]>, Channel>,
+    /// Each channel's `lost`, where that is above the floor.
+    losses: BTreeMap<u64, Arc<[u8]>>,
+    bytes: usize,
+    evicted: u64,
+}
+
+pub(super) struct Entry {
+    pub channel: Arc<[u8]>,
+    /// None marks a message that was too large to keep.
+    body: Option<Body>,
+    at: Instant,
+}
+
+pub(super) struct Channel {
+    /// Of its entries, oldest first. Never empty.
+    pub positions: VecDeque<u64>,
+    /// The latest position at which it may have had a message that is gone.
+    lost: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RuleStats {
+    pub prefix: String,
+    pub channels: usize,
+    pub messages: usize,
+    /// With the bookkeeping.
+    pub bytes: usize,
+    pub max_bytes: usize,
+    /// Messages dropped before their time to stay within `max_bytes`.
+    pub evicted: u64,
+}
+
+impl Entry {
+    fn cost(&self) -> usize {
+        MESSAGE_OVERHEAD + self.body.as_ref().map_or(0, Body::size)
+    }
+}
+
+impl Log {
+    pub(super) fn new(settings: RuleSettings) -> Self {
+        Self {
+            settings,
+            epoch: fastrand::u64(1..),
+            now: Instant::now(),
+            head: 0,
+            floor: 0,
+            cleared: 0,
+            entries: BTreeMap::new(),
+            channels: BTreeMap::new(),
+            losses: BTreeMap::new(),
+            bytes: 0,
+            evicted: 0,
+        }
+    }
+
+    pub(super) fn cursor_at(&self, position: u64) -> Cursor {
+        Cursor {
+            epoch: self.epoch,
+            position,
+        }
+    }
+
+    pub fn head(&self) -> Cursor {
+        self.cursor_at(self.head)
+    }
+
+    /// Records a message, or with no `body` the fact that one was too large to receive.
+    pub fn record(&mut self, channel: &[u8], body: Option<&Body>) -> Cursor {
+        let overhead = MESSAGE_OVERHEAD + CHANNEL_OVERHEAD + channel.len();
+        let body = body.filter(|body| overhead + body.size() <= self.settings.max_memory.0);
+        self.head += 1;
+        let name = match self.channels.get_key_value(channel) {
+            Some((name, _)) => name.clone(),
+            None => {
+                self.bytes += CHANNEL_OVERHEAD + channel.len();
+                channel.into()
+            }
+        };
+        let kept = self.channels.entry(name.clone()).or_insert(Channel {
+            positions: VecDeque::new(),
+            lost: self.floor,
+        });
+        // What came before a missing message must not pass for the current value.
+        let room = if body.is_some() { self.settings.size.get() - 1 } else { 0 };
+        let mut lost = None;
+        for position in kept.positions.drain(..kept.positions.len().saturating_sub(room)) {
+            self.bytes -= self.entries.remove(&position).map_or(0, |entry| entry.cost());
+            lost = Some(position);
+        }
+        if let Some(lost) = body.map_or(Some(self.head), |_| lost) {
+            if self.losses.get(&kept.lost) == Some(&name) {
+                self.losses.remove(&kept.lost);
+            }
+            self.losses.insert(lost, name.clone());
+            kept.lost = lost;
+        }
+        kept.positions.push_back(self.head);
+        kept.release_spare_capacity();
+        let entry = Entry {
+            channel: name,
+            body: body.cloned(),
+            at: self.now,
+        };
+        self.bytes += entry.cost();
+        self.entries.insert(self.head, entry);
+        while self.bytes > self.settings.max_memory.0 && self.drop_oldest() {
+            self.evicted += 1;
+        }
+        self.head()
+    }
+
+    /// Forgets everything, because messages may have gone by unseen.
+    pub fn clear(&mut self) {
+        self.head += 1;
+        (self.floor, self.cleared, self.bytes) = (self.head, self.head, 0);
+        self.entries.clear();
+        self.channels.clear();
+        self.losses.clear();
+    }
+
+    pub(super) fn advance_clock(&mut self, now: Instant) {
+        self.now = now;
+        while (self.entries.first_key_value()).is_some_and(|(_, entry)| entry.at + self.settings.ttl.0 <= now) {
+            self.drop_oldest();
+        }
+    }
+
+    fn drop_oldest(&mut self) -> bool {
+        let Some((position, entry)) = self.entries.pop_first() else {
+            return false;
+        };
+        self.floor = position;
+        self.bytes -= entry.cost();
+        while self.losses.first_key_value().is_some_and(|(lost, _)| *lost <= position) {
+            self.losses.pop_first();
+        }
+        match self.channels.get_mut(&entry.channel) {
+            Some(channel) if channel.positions.len() > 1 => {
+                channel.positions.pop_front();
+                channel.release_spare_capacity();
+                channel.lost = position;
+            }
+            _ => {
+                self.channels.remove(&entry.channel);
+                self.bytes -= CHANNEL_OVERHEAD + entry.channel.len();
+            }
+        }
+        true
+    }
+
+    /// Whether a message for `target` after `position` may be gone.
+    pub(super) fn has_hole_after(&self, position: u64, target: &Target) -> bool {
+        let name = target.name.as_bytes();
+        if target.kind == Kind::Channel {
+            return self.channels.get(name).map_or(self.floor, |channel| channel.lost) > position;
+        }
+        let mut later_losses = self.losses.range(position + 1..);
+        self.floor > position || later_losses.any(|(_, channel)| glob::matches(name, channel))
+    }
+
+    pub(super) fn message_at(&self, position: u64) -> Option<Message<'_>> {
+        let entry = self.entries.get(&position)?;
+        Some(Message {
+            channel: &entry.channel,
+            body: entry.body.as_ref()?,
+            cursor: Some(self.cursor_at(position)),
+        })
+    }
+
+    /// A channel's newest `count` messages, oldest first.
+    pub fn newest(&self, channel: &str, count: usize) -> impl Iterator<Item = Message<'_>> {
+        (self.channels.get(channel.as_bytes()).into_iter())
+            .flat_map(move |channel| channel.positions.range(channel.positions.len().saturating_sub(count)..))
+            .filter_map(|position| self.message_at(*position))
+    }
+
+    pub fn stats(&self) -> RuleStats {
+        RuleStats {
+            prefix: self.settings.prefix.clone(),
+            channels: self.channels.len(),
+            messages: self.entries.len(),
+            bytes: self.bytes,
+            max_bytes: self.settings.max_memory.0,
+            evicted: self.evicted,
+        }
+    }
+}
+
+impl Channel {
+    /// Keeps a channel that was once busy within what its messages are charged for.
+    fn release_spare_capacity(&mut self) {
+        if self.positions.capacity() > 4 * self.positions.len() {
+            self.positions.shrink_to(2 * self.positions.len());
+        }
+    }
+
+    /// How many of its entries are at or before `position`.
+    pub fn count_through(&self, position: u64) -> usize {
+        self.positions.partition_point(|kept| *kept <= position)
+    }
+}

@@ -1,0 +1,173 @@
+//! The task that serves one subscriber's socket, WebSocket and Server-Sent Events alike.
+//!
+//! An idle connection costs little more than this task's future, so whatever is large and seldom
+//! awaited is boxed.
+
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tokio::time::{Instant, Sleep, sleep_until};
+use tokio_tungstenite::tungstenite::{Message, protocol::frame::coding::Control};
+
+use super::{
+    connection::{Released, Takeover},
+    reader::Reader,
+};
+use crate::{
+    access::Caller,
+    client::{Client, Event},
+    gateway::Gateway,
+    limit::{Pace, Permit},
+    outbox::{Ending, Frame, Outbox, Transport, discard_input},
+    problem::Problem,
+    protocol::{Options, ServerFrame},
+    roster::Seat,
+    target::Target,
+};
+
+/// A subscriber whose handshake is about to be answered.
+pub struct Arrival {
+    pub transport: Transport,
+    pub seat: Seat,
+    pub caller: Caller,
+    /// An error here is a bad credential, which a browser can read only from an open WebSocket.
+    pub admission: Result<Permit, Problem>,
+    pub targets: Vec<Target>,
+    pub options: Options,
+}
+
+impl Arrival {
+    pub fn takeover(self, gateway: Arc<Gateway>) -> Takeover {
+        Takeover::new(move |released| self.start(&gateway, released))
+    }
+
+    fn start(self, gateway: &Arc<Gateway>, released: Released) {
+        let outbox = Outbox::new(self.seat.id(), self.transport, released.socket, gateway.sweepers.clone());
+        outbox.send(Frame::raw(released.head));
+        let mut client = Client::new(gateway.clone(), self.seat, outbox.clone(), self.caller);
+        match self.admission {
+            Ok(permit) => {
+                // Here and not in the task, so that one write carries the head and all the answers.
+                for target in self.targets {
+                    client.subscribe(None, target, self.options);
+                }
+                permit.succeed();
+            }
+            Err(problem) => client.reject(&None, &problem),
+        }
+        let session = Box::new(Session {
+            gateway: gateway.clone(),
+            outbox,
+            client,
+            reader: Reader::new(&released.unread, gateway.limits.max_payload),
+            pace: Pace::default(),
+            last_heard: Instant::now(),
+            last_ping: Instant::now(),
+        });
+        gateway.connections.spawn(session.run());
+    }
+}
+
+struct Session {
+    gateway: Arc<Gateway>,
+    outbox: Arc<Outbox>,
+    client: Client,
+    reader: Reader,
+    pace: Pace,
+    last_heard: Instant,
+    last_ping: Instant,
+}
+
+type Step<'a> = Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
+
+enum Input {
+    Message(Box<Message>),
+    Event(Box<Event>),
+}
+
+impl Session {
+    async fn run(mut self: Box<Self>) {
+        let outbox = self.outbox.clone();
+        let ending = tokio::select! {
+            biased;
+            ending = outbox.tend() => ending,
+            ending = self.converse() => ending,
+        };
+        self.client.leave(ending);
+        drop(self.reader);
+        Box::pin(outbox.finish(ending)).await;
+    }
+
+    async fn converse(&mut self) -> Ending {
+        let mut timer = pin!(sleep_until(self.last_ping + self.gateway.limits.ping_interval.0));
+        loop {
+            let step: Step = match poll_fn(|context| self.poll_input(timer.as_mut(), context)).await {
+                Ok(Input::Message(message)) => Box::pin(self.receive(*message)),
+                Ok(Input::Event(event)) => Box::pin(self.client.attend(*event)),
+                Err(ending) => return ending,
+            };
+            step.await;
+        }
+    }
+
+    fn poll_input(&mut self, mut timer: Pin<&mut Sleep>, context: &mut Context) -> Poll<Result<Input, Ending>> {
+        if self.outbox.is_ending() {
+            // Commands that were already read must not run after, say, a refused credential.
+            return Poll::Pending;
+        }
+        while timer.as_mut().poll(context).is_ready() {
+            timer.as_mut().reset(self.beat()?);
+        }
+        if let Poll::Ready(event) = self.client.poll_event(context) {
+            return Poll::Ready(Ok(Input::Event(event)));
+        }
+        let socket = self.outbox.socket();
+        match self.outbox.transport() {
+            Transport::WebSocket => (self.reader.poll_message(socket, context)).map_ok(|message| Input::Message(message.into())),
+            Transport::Events => pin!(discard_input(socket)).poll(context).map(|()| Err(Ending::ClientClosed)),
+        }
+    }
+
+    /// Sends a heartbeat if one is due, and says when to look again.
+    fn beat(&mut self) -> Result<Instant, Ending> {
+        let (now, interval) = (Instant::now(), self.gateway.limits.ping_interval.0);
+        let answers_pings = self.outbox.transport() == Transport::WebSocket;
+        if !answers_pings {
+            self.last_heard = now;
+        }
+        let give_up = self.last_heard + 2 * interval;
+        if now >= give_up {
+            return Err(Ending::NoPong);
+        }
+        if now >= self.last_ping + interval {
+            self.last_ping = now;
+            if answers_pings {
+                self.outbox.send(Frame::control(Control::Ping, &[]));
+            }
+            self.outbox.send(ServerFrame::Heartbeat.encode());
+        }
+        Ok(give_up.min(self.last_ping + interval))
+    }
+
+    async fn receive(&mut self, message: Message) {
+        // A client that sends too fast is read more slowly, never refused.
+        if let Some(turn) = self.pace.take(Instant::now(), self.gateway.limits.commands_per_second) {
+            sleep_until(turn).await;
+        }
+        // Replies are work for the sweepers too, and one read can hold hundreds of commands.
+        self.gateway.sweepers.room().await;
+        tokio::task::consume_budget().await;
+        match message {
+            Message::Text(text) => self.client.receive(&text).await,
+            Message::Ping(payload) => self.outbox.send(Frame::control(Control::Pong, &payload)),
+            Message::Pong(_) | Message::Frame(_) => {}
+            Message::Binary(_) => self.outbox.end(Ending::BinaryFrame),
+            Message::Close(_) => self.outbox.end(Ending::ClientClosed),
+        }
+        self.last_heard = Instant::now();
+    }
+}

@@ -1,0 +1,112 @@
+//! The two ways to subscribe, up to the moment when a session takes the socket.
+
+use axum::{
+    Extension,
+    extract::State,
+    http::{HeaderMap, HeaderName, Method, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+};
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+
+use super::{Shared, guard::bearer, session::Arrival, spec};
+use crate::{limit::Route, outbox::Transport, problem::Problem, protocol::Query};
+
+/// Subscribe over a WebSocket
+///
+/// Each text frame is one JSON object. The client sends `subscribe`, `unsubscribe`, `publish`,
+/// `auth` and `ping` commands, and the targets in the query are subscribed as the socket opens.
+#[utoipa::path(
+    get, path = "/v1/subscribe", tag = "subscribe",
+    params(spec::SubscribeQuery),
+    responses((status = 101, description = "The socket is open")),
+)]
+pub async fn websocket(State(gateway): Shared, method: Method, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
+    let accept_key = accept_key(&method, &headers)?;
+    let query = Query::parse(uri.query())?;
+    let (targets, options) = query.subscriptions()?;
+    let (caller, admission) = match gateway.access.identify(credential(&query, &headers)?).await {
+        Ok(caller) => {
+            let permit = gateway.admit(Route::Connect, &caller).await?;
+            (caller, Ok(permit))
+        }
+        Err(problem) => (gateway.access.identify(None).await?, Err(problem)),
+    };
+    let arrival = Arrival {
+        transport: Transport::WebSocket,
+        seat: gateway.roster.reserve()?,
+        caller,
+        admission,
+        targets,
+        options,
+    };
+    let headers = [
+        (header::CONNECTION, "upgrade"),
+        (header::UPGRADE, "websocket"),
+        (header::SEC_WEBSOCKET_ACCEPT, &accept_key),
+    ];
+    let takeover = Extension(arrival.takeover(gateway));
+    Ok((StatusCode::SWITCHING_PROTOCOLS, headers, takeover).into_response())
+}
+
+/// Subscribe with Server-Sent Events
+///
+/// The same frames as on a WebSocket, one in each unnamed event. Events carry no `id:`, so a
+/// client that reconnects without `since` has had a gap.
+#[utoipa::path(
+    get, path = "/v1/events", tag = "subscribe",
+    params(spec::SubscribeQuery),
+    responses((status = 200, description = "The stream", content_type = "text/event-stream", body = String)),
+)]
+pub async fn events(State(gateway): Shared, method: Method, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
+    let query = Query::parse(uri.query())?;
+    let (targets, options) = query.subscriptions()?;
+    let caller = gateway.access.identify(credential(&query, &headers)?).await?;
+    // There will be no command to put it right, and a refusal stops an EventSource from retrying.
+    targets.iter().try_for_each(|target| caller.may_subscribe(target))?;
+    caller.may_subscribe_to_anything()?;
+    let headers = [
+        ("content-type", "text/event-stream"),
+        // These two stop proxies from holding events back.
+        ("cache-control", "no-cache, no-transform"),
+        ("x-accel-buffering", "no"),
+        // The stream ends with the connection, so frames need no chunk headers.
+        ("connection", "close"),
+    ];
+    if method == Method::HEAD {
+        return Ok(headers.into_response());
+    }
+    let arrival = Arrival {
+        transport: Transport::Events,
+        admission: Ok(gateway.admit(Route::Connect, &caller).await?),
+        seat: gateway.roster.reserve()?,
+        caller,
+        targets,
+        options,
+    };
+    Ok((headers, Extension(arrival.takeover(gateway))).into_response())
+}
+
+/// A browser cannot set a header on either of these routes.
+fn credential<'a>(query: &'a Query, headers: &'a HeaderMap) -> Result<Option<&'a str>, Problem> {
+    Ok(query.get("token")?.or(bearer(headers)))
+}
+
+fn accept_key(method: &Method, headers: &HeaderMap) -> Result<String, Problem> {
+    let lists = |name: HeaderName, token: &str| {
+        (headers.get_all(name).iter())
+            .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
+            .any(|listed| listed.trim_ascii().eq_ignore_ascii_case(token.as_bytes()))
+    };
+    let is_handshake = method == Method::GET
+        && lists(header::CONNECTION, "upgrade")
+        && lists(header::UPGRADE, "websocket")
+        && lists(header::SEC_WEBSOCKET_VERSION, "13");
+    match headers.get(header::SEC_WEBSOCKET_KEY) {
+        Some(key) if is_handshake => Ok(derive_accept_key(key.as_bytes())),
+        _ => Err(Problem::bad_request(
+            "This route takes a WebSocket handshake, of version 13. \
+             A proxy in between must pass on the Upgrade and Connection headers.",
+        )),
+    }
+}
+

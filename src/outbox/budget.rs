@@ -1,0 +1,83 @@
+//! The memory that all stalled clients' queues may hold together.
+//!
+//! Other queues need no account: the sweepers' backlog bounds them.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use tokio::sync::Notify;
+
+use super::Outbox;
+
+pub struct Budget {
+    limit: usize,
+    used: AtomicUsize,
+    overdrawn: Notify,
+}
+
+impl Budget {
+    pub(super) fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self {
+            limit,
+            used: AtomicUsize::new(0),
+            overdrawn: Notify::new(),
+        })
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    pub(super) fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
+        let mut charge = Charge {
+            budget: self.clone(),
+            bytes: 0,
+        };
+        charge.add(bytes);
+        charge
+    }
+
+    /// Whenever the budget is overdrawn, closes stalled clients, furthest behind first.
+    pub async fn enforce(&self, everyone: impl Fn() -> Vec<Arc<Outbox>>) {
+        // Some way below the limit, so that the next frame does not start another round.
+        let goal = self.limit - self.limit / 8;
+        loop {
+            self.overdrawn.notified().await;
+            if self.used() <= self.limit {
+                continue;
+            }
+            let mut stalled: Vec<_> = (everyone().into_iter())
+                .filter_map(|outbox| Some((outbox.stalled_bytes()?, outbox)))
+                .collect();
+            stalled.sort_by_key(|(bytes, _)| *bytes);
+            while self.used() > goal
+                && let Some((_, outbox)) = stalled.pop()
+            {
+                outbox.shed();
+            }
+        }
+    }
+}
+
+/// Bytes that count against the budget until this is dropped.
+pub(super) struct Charge {
+    budget: Arc<Budget>,
+    bytes: usize,
+}
+
+impl Charge {
+    pub fn add(&mut self, bytes: usize) {
+        self.bytes += bytes;
+        if self.budget.used.fetch_add(bytes, Relaxed) + bytes > self.budget.limit {
+            self.budget.overdrawn.notify_one();
+        }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(self.bytes, Relaxed);
+    }
+}

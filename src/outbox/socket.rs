@@ -1,0 +1,33 @@
+//! Closing a socket without losing what was last written to it.
+
+use std::{future::poll_fn, io, net::Shutdown, task::ready, time::Duration};
+
+use socket2::SockRef;
+use tokio::net::TcpStream;
+
+/// Ends our half, then waits for the peer to end its own.
+///
+/// Closing with input unread would send a reset, which can destroy our last words in transit.
+pub async fn linger(socket: &TcpStream) {
+    let _ = SockRef::from(socket).shutdown(Shutdown::Write);
+    discard_input(socket).await;
+}
+
+/// Until the peer stops sending.
+pub fn discard_input(socket: &TcpStream) -> impl Future<Output = ()> {
+    poll_fn(|context| {
+        while ready!(socket.poll_read_ready(context)).is_ok() {
+            match socket.try_read(&mut [0; 16 * 1024]) {
+                Ok(1..) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => break,
+            }
+        }
+        ().into()
+    })
+}
+
+/// Makes closing send a reset, which frees what the kernel holds for a peer that does not read.
+pub fn reset_on_close(socket: &TcpStream) {
+    let _ = SockRef::from(socket).set_linger(Some(Duration::ZERO));
+}
