@@ -1,0 +1,216 @@
+//! Asks the URL's nodes what they are and, if they are a cluster, keeps asking who owns what.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use indexmap::IndexSet;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::{info, warn};
+
+use crate::upstream::{
+    Context,
+    health::{Backoff, Health, SHORTEST_PAUSE},
+    topology::{Node, Topology},
+    wire::{self, Connection, Mode, Reply},
+};
+
+/// How often a cluster is asked when nothing seems amiss.
+const POLL_EVERY: Duration = Duration::from_secs(1);
+/// How long one node may take before the next is asked as well.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+/// One node's answer.
+struct Survey {
+    topology: Topology,
+    replicas: Vec<Node>,
+    /// Kept for the next question, in a cluster.
+    connection: Option<Connection>,
+}
+
+pub async fn follow(context: Arc<Context>, seeds: Vec<Node>) {
+    let atlas = &context.atlas;
+    let mut health = Health::new(&context.journal, "Discovery of Redis".into());
+    let mut backoff = Backoff::new();
+    let mut candidates: IndexSet<_> = seeds.iter().cloned().collect();
+    let mut kept = None;
+    let mut doubted = false;
+    loop {
+        backoff.begin();
+        let next = match ask_any(&context, &candidates, kept.take(), seeds.len()).await {
+            Ok(survey) => {
+                health.up();
+                let mut primaries = survey.topology.primaries().to_vec();
+                let cluster = survey.topology.is_cluster();
+                let changed = atlas.found(survey.topology);
+                if changed && cluster {
+                    let names: Vec<_> = primaries.iter().map(Node::to_string).collect();
+                    info!(
+                        "The Redis cluster's hash slots are on {}.",
+                        names.join(", ")
+                    );
+                }
+                // A node that knows no news despite a doubt may be cut off, so ask another next.
+                kept = survey.connection.filter(|connection| {
+                    (changed || !doubted) && primaries.contains(connection.node())
+                });
+                fastrand::shuffle(&mut primaries);
+                let others = survey.replicas.into_iter().chain(seeds.iter().cloned());
+                candidates = primaries.into_iter().chain(others).collect();
+                cluster.then(|| Instant::now() + POLL_EVERY)
+            }
+            Err(fault) => {
+                health.down(&fault);
+                atlas.not_found(fault);
+                Some(backoff.next())
+            }
+        };
+        sleep(SHORTEST_PAUSE).await;
+        doubted = match next {
+            Some(next) => timeout_at(next, atlas.doubted.notified()).await.is_ok(),
+            None => {
+                atlas.doubted.notified().await;
+                true
+            }
+        };
+    }
+}
+
+/// The first good answer. A node that is slow to give one does not hold up the next.
+async fn ask_any(
+    context: &Context,
+    candidates: &IndexSet<Node>,
+    kept: Option<Connection>,
+    seeds: usize,
+) -> Result<Survey, String> {
+    let kept = kept.map(|connection| (connection.node().clone(), Some(connection)));
+    let mut untried = (kept.into_iter()).chain(candidates.iter().map(|node| (node.clone(), None)));
+    let mut asking = FuturesUnordered::new();
+    let mut faults = Vec::new();
+    loop {
+        asking.extend(
+            untried
+                .next()
+                .map(|(node, kept)| ask(context, node, kept, seeds)),
+        );
+        match timeout(HEAD_START, asking.next()).await {
+            Ok(Some(Ok(survey))) => return Ok(survey),
+            Ok(Some(Err(fault))) => faults.push(fault),
+            Ok(None) => return Err(super::summarise(faults)),
+            Err(_slow) => {}
+        }
+    }
+}
+
+async fn ask(
+    context: &Context,
+    node: Node,
+    kept: Option<Connection>,
+    seeds: usize,
+) -> Result<Survey, String> {
+    let (mut connection, mode) = match kept {
+        Some(connection) => (connection, Mode::Cluster),
+        None => context.dialer.redis(&node, "discovery").await?,
+    };
+    if matches!(mode, Mode::Cluster | Mode::Unstated) {
+        connection.queue(&[b"CLUSTER", b"SLOTS"]);
+        match connection.reply().await? {
+            Reply::Error(_) if mode == Mode::Unstated => {}
+            Reply::Error(error) => return Err(format!("{node} refused CLUSTER SLOTS: {error}")),
+            reply => {
+                let (topology, replicas) = read_slots(&reply, &node)?;
+                let connection = Some(connection);
+                return Ok(Survey {
+                    topology,
+                    replicas,
+                    connection,
+                });
+            }
+        }
+    }
+    if seeds > 1 {
+        return Err(format!(
+            "redis.url lists several nodes, but {node} is not part of a cluster"
+        ));
+    }
+    if mode == Mode::Replica {
+        warn!(
+            "{node} is a replica: what is published to it reaches none of its primary's subscribers."
+        );
+    }
+    Ok(Survey {
+        topology: Topology::single(node),
+        replicas: Vec::new(),
+        connection: None,
+    })
+}
+
+/// Reads the reply of `asked` to CLUSTER SLOTS, into the owners and their replicas.
+fn read_slots(reply: &Reply, asked: &Node) -> Result<(Topology, Vec<Node>), String> {
+    let number = |reply: &Reply| match reply {
+        Reply::Integer(number) => u16::try_from(*number).ok(),
+        _ => None,
+    };
+    let node = |reply: &Reply| {
+        let [host, port, ..] = wire::items(reply) else {
+            return None;
+        };
+        match wire::text(host) {
+            // It is told to announce host names, and has none.
+            Some("?") => None,
+            // It does not know its address, which is then the one that was dialled.
+            None | Some("") => Some(Node::new(&asked.host, number(port)?)),
+            Some(host) => Some(Node::new(host, number(port)?)),
+        }
+    };
+    let (mut owners, mut replicas) = (Vec::new(), Vec::new());
+    for run in wire::items(reply) {
+        if let [first, last, primary, others @ ..] = wire::items(run)
+            && let (Some(first), Some(last), Some(primary)) =
+                (number(first), number(last), node(primary))
+        {
+            owners.push((first..=last, primary));
+            replicas.extend(others.iter().filter_map(node));
+        }
+    }
+    if owners.is_empty() {
+        return Err(format!(
+            "the Redis cluster is down: {asked} knows of no node that serves a hash slot"
+        ));
+    }
+    Ok((Topology::cluster(owners), replicas))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_without_an_address_is_on_the_host_that_was_asked() {
+        let at = |host: Reply, port| Reply::Array(vec![host, Reply::Integer(port)]);
+        let named = |host: &str| Reply::BulkString(host.into());
+        let run = |first, last, nodes: &[Reply]| {
+            Reply::Array([&[Reply::Integer(first), Reply::Integer(last)], nodes].concat())
+        };
+        let reply = Reply::Array(vec![
+            run(
+                0,
+                9,
+                &[at(named(""), 1), at(named("::1"), 2), at(named("?"), 3)],
+            ),
+            run(10, 16383, &[at(Reply::Null, 4)]),
+        ]);
+        let (topology, replicas) = read_slots(&reply, &Node::new("seed", 1)).unwrap();
+        let owners = vec![
+            (0..=9, Node::new("seed", 1)),
+            (10..=16383, Node::new("seed", 4)),
+        ];
+        assert_eq!(topology, Topology::cluster(owners));
+        assert_eq!(replicas, [Node::new("::1", 2)]);
+    }
+
+    #[test]
+    fn a_cluster_with_no_hash_slots_is_down() {
+        let fault = read_slots(&Reply::Array(vec![]), &Node::new("seed", 1)).unwrap_err();
+        assert!(fault.contains("cluster is down"), "{fault}");
+    }
+}

@@ -1,0 +1,106 @@
+//! The guards of the pool: a share in a subscription, and a place in the queue for one.
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use tokio::sync::oneshot;
+
+use super::{
+    driver::{Answer, Driver},
+    pool::{Event, Grant, LeaseState, WaiterId},
+};
+use crate::{problem::Problem, target::Target};
+
+/// Keeps a target subscribed in Redis. Dropping the last one unsubscribes.
+pub struct Lease {
+    driver: Arc<Driver>,
+    target: Target,
+    grant: Grant,
+}
+
+impl Lease {
+    fn new(driver: &Arc<Driver>, target: Target, grant: Grant) -> Self {
+        Self {
+            driver: driver.clone(),
+            target,
+            grant,
+        }
+    }
+
+    pub(super) fn join(driver: &Arc<Driver>, target: &Target) -> Option<Self> {
+        let grant = driver.join(target)?;
+        Some(Self::new(driver, target.clone(), grant))
+    }
+
+    pub(super) fn stand(driver: &Arc<Driver>, target: Target) -> Self {
+        let grant = driver.stand(&target);
+        Self::new(driver, target, grant)
+    }
+
+    /// Runs `act` under the lock under which the sink hears of every change of state, so that none
+    /// falls between the two. `act` must neither call the upstream nor drop a lease.
+    pub fn with_state<R>(&self, act: impl FnOnce(LeaseState) -> R) -> R {
+        self.driver
+            .read(|pool| act(pool.state_of(&self.target, self.grant)))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.driver
+            .handle(Event::Release(self.target.clone(), self.grant));
+    }
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Lease on {}", self.target)
+    }
+}
+
+/// A subscribe that waits.
+pub(super) struct Pending {
+    driver: Arc<Driver>,
+    target: Target,
+    /// `None` once it has been answered.
+    waiter: Option<WaiterId>,
+    answer: oneshot::Receiver<Answer>,
+}
+
+impl Pending {
+    pub fn new(driver: Arc<Driver>, target: Target) -> Self {
+        let (waiter, answer) = driver.want(target.clone());
+        Self {
+            driver,
+            target,
+            waiter: Some(waiter),
+            answer,
+        }
+    }
+}
+
+impl Future for Pending {
+    type Output = Result<Lease, Problem>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let answer = ready!(Pin::new(&mut self.answer).poll(context));
+        self.waiter = None;
+        let grant = answer.map_err(|_| Problem::shutting_down())??;
+        Poll::Ready(Ok(Lease::new(&self.driver, self.target.clone(), grant)))
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        let Some(waiter) = self.waiter else { return };
+        self.driver.cancel(waiter);
+        if let Ok(Ok(grant)) = self.answer.try_recv() {
+            self.driver
+                .handle(Event::Release(self.target.clone(), grant));
+        }
+    }
+}

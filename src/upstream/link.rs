@@ -1,0 +1,254 @@
+//! One subscriber connection: sends the pool's commands, matches Redis's replies to them, and
+//! hands messages straight to the sink.
+
+use std::{collections::VecDeque, convert::Infallible, pin::pin, sync::Arc};
+
+use tokio::{
+    sync::mpsc::UnboundedReceiver,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use super::{
+    Sink,
+    driver::Driver,
+    health::{Backoff, Health},
+    pool::{Command, Event, LinkId},
+    topology::Node,
+    wire::{self, Connection, Incoming, Message, Progress, Reply},
+};
+use crate::target::{Kind, Target};
+
+/// Keeps link `id` connected until the pool closes it.
+pub async fn run(
+    driver: Arc<Driver>,
+    id: LinkId,
+    node: Node,
+    mut commands: UnboundedReceiver<Command>,
+    close: CancellationToken,
+) {
+    let subject = format!("Subscriber connection {id} to Redis at {node}");
+    let mut health = Health::new(&driver.context.journal, subject.clone());
+    let role = format!("subscriber-{id}");
+    let keep_connected = async {
+        let mut backoff = Backoff::new();
+        loop {
+            backoff.begin();
+            let Err(fault) = async {
+                let (connection, _) = driver.context.dialer.redis(&node, &role).await?;
+                health.up();
+                driver.handle(Event::LinkUp(id));
+                Session::new(&driver, id, connection)
+                    .run(&mut commands)
+                    .await
+            }
+            .await;
+            health.down(&fault);
+            driver.handle(Event::LinkDown(id, fault));
+            // These were meant for the dead connection, and the pool sends no more until the next.
+            while commands.try_recv().is_ok() {}
+            sleep_until(backoff.next()).await;
+        }
+    };
+    close.run_until_cancelled(keep_connected).await;
+    info!("{subject} is closed.");
+    driver.handle(Event::LinkDown(id, format!("{node} is no longer in use")));
+}
+
+/// A reply that Redis owes. Errors name no channel, so replies are matched by order.
+enum Owed {
+    Subscribe(Target),
+    /// The echo of the PING behind an unsubscribe. Its own replies are ignored, since one that
+    /// races an eviction gets two, which vary with the version.
+    Unsubscribe(Target),
+    Ping,
+}
+
+/// The argument of the PING behind an unsubscribe.
+const FENCE: &str = "unsubscribed";
+
+struct Session<'a> {
+    driver: &'a Arc<Driver>,
+    id: LinkId,
+    connection: Connection,
+    owed: VecDeque<Owed>,
+    /// Since when Redis has owed the next reply, or has been quiet if it owes none.
+    since: Instant,
+}
+
+impl<'a> Session<'a> {
+    fn new(driver: &'a Arc<Driver>, id: LinkId, connection: Connection) -> Self {
+        Self {
+            driver,
+            id,
+            connection,
+            owed: VecDeque::new(),
+            since: Instant::now(),
+        }
+    }
+
+    async fn run(
+        mut self,
+        commands: &mut UnboundedReceiver<Command>,
+    ) -> Result<Infallible, String> {
+        let mut timer = pin!(sleep_until(self.deadline()));
+        loop {
+            // A timer that is early only goes round again, which is cheaper than resetting it often.
+            if timer.is_elapsed() || self.deadline() < timer.deadline() {
+                timer.as_mut().reset(self.deadline());
+            }
+            tokio::select! {
+                biased;
+                Some(command) = commands.recv() => {
+                    self.send(command);
+                    while let Ok(command) = commands.try_recv() {
+                        self.send(command);
+                    }
+                    continue;
+                }
+                progress = self.connection.exchange() => {
+                    if progress? == Progress::Read {
+                        self.receive().await?;
+                    }
+                }
+                () = &mut timer => {}
+            }
+            if Instant::now() >= self.deadline() {
+                if !self.owed.is_empty() {
+                    return Err(self.connection.silent());
+                }
+                self.connection.queue(&[b"PING"]);
+                self.expect(Owed::Ping);
+            }
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        match self.owed.is_empty() {
+            true => self.since + self.driver.context.ping_interval,
+            false => self.since + self.driver.context.command_timeout,
+        }
+    }
+
+    fn send(&mut self, command: Command) {
+        match command {
+            Command::Subscribe(target) => {
+                let (verb, _) = verbs(target.kind);
+                self.connection
+                    .queue(&[verb.as_bytes(), target.name.as_bytes()]);
+                self.expect(Owed::Subscribe(target));
+            }
+            Command::Unsubscribe(target) => {
+                let (_, verb) = verbs(target.kind);
+                self.connection
+                    .queue(&[verb.as_bytes(), target.name.as_bytes()]);
+                self.connection.queue(&[b"PING", FENCE.as_bytes()]);
+                self.expect(Owed::Unsubscribe(target));
+            }
+        }
+    }
+
+    fn expect(&mut self, owed: Owed) {
+        if self.owed.is_empty() {
+            self.since = Instant::now();
+        }
+        self.owed.push_back(owed);
+    }
+
+    /// Acts on all that has been read.
+    async fn receive(&mut self) -> Result<(), String> {
+        let began = Instant::now();
+        let sink = &*self.driver.sink;
+        // Any bytes show life, as well as a pong would, but they excuse no other reply.
+        let mut satisfied = matches!(self.owed.front(), None | Some(Owed::Ping));
+        while let Some(incoming) = self.connection.next()? {
+            match incoming {
+                Incoming::Message(message) => {
+                    deliver(sink, &message);
+                    if let Some(relief) = sink.congestion() {
+                        relief.await;
+                    }
+                }
+                Incoming::Reply(reply) => satisfied |= self.take_reply(&reply)?,
+            }
+        }
+        // Time spent here is ours, and is not held against Redis.
+        self.since = match satisfied {
+            true => Instant::now(),
+            false => self.since + began.elapsed(),
+        };
+        Ok(())
+    }
+
+    /// Returns whether it settled what was owed first.
+    fn take_reply(&mut self, reply: &Reply) -> Result<bool, String> {
+        // While subscribed, a PING is answered with an array. Otherwise it is a plain string.
+        let (verb, subject) = match wire::items(reply) {
+            [verb, subject, ..] => (wire::text(verb), wire::text(subject)),
+            _ => (wire::text(reply).map(|_| "pong"), wire::text(reply)),
+        };
+        let event = match (self.owed.front(), reply, verb) {
+            (_, _, Some("unsubscribe" | "punsubscribe")) => return Ok(false),
+            (_, _, Some("sunsubscribe")) => {
+                // The pool ignores this for a shard that it is unsubscribing.
+                if let Some(Ok(target)) = subject.map(|name| Target::new(Kind::Shard, name)) {
+                    self.driver.handle(Event::Evicted(self.id, target));
+                }
+                return Ok(false);
+            }
+            (Some(Owed::Subscribe(target)), Reply::Error(error), _) => {
+                Some(Event::Refused(self.id, target.clone(), error.clone()))
+            }
+            (Some(Owed::Subscribe(target)), _, Some(verb))
+                if verb.eq_ignore_ascii_case(verbs(target.kind).0)
+                    && subject == Some(&target.name) =>
+            {
+                Some(Event::Subscribed(self.id, target.clone()))
+            }
+            (Some(Owed::Unsubscribe(target)), _, Some("pong")) if subject == Some(FENCE) => {
+                Some(Event::Unsubscribed(self.id, target.clone()))
+            }
+            // The hash slot has left, and the subscription with it.
+            (Some(Owed::Unsubscribe(_)), Reply::Error(error), _) if error.starts_with("MOVED") => {
+                return Ok(false);
+            }
+            // A server that is loading or running a script is alive.
+            (Some(Owed::Ping), _, Some("pong")) | (Some(Owed::Ping), Reply::Error(_), _) => None,
+            // Only closing the connection will end a subscription that Redis won't.
+            (_, Reply::Error(error), _) => {
+                let node = self.connection.node();
+                return Err(format!("{node} refused to unsubscribe: {error}"));
+            }
+            _ => return Err(self.connection.unexpected()),
+        };
+        self.owed.pop_front();
+        if self.owed.is_empty() {
+            self.owed.shrink_to(64);
+        }
+        if let Some(event) = event {
+            self.driver.handle(event);
+        }
+        Ok(true)
+    }
+}
+
+fn verbs(kind: Kind) -> (&'static str, &'static str) {
+    match kind {
+        Kind::Channel => ("SUBSCRIBE", "UNSUBSCRIBE"),
+        Kind::Pattern => ("PSUBSCRIBE", "PUNSUBSCRIBE"),
+        Kind::Shard => ("SSUBSCRIBE", "SUNSUBSCRIBE"),
+    }
+}
+
+fn deliver(sink: &dyn Sink, message: &Message<'_>) {
+    // The name is one that was subscribed to, so it is UTF-8.
+    let Ok(name) = str::from_utf8(message.name) else {
+        return;
+    };
+    match message.payload {
+        _ if message.channel.starts_with(b"__sentinel__:") => {}
+        Some(payload) => sink.message(message.kind, name, message.channel, payload),
+        None => sink.oversized(message.kind, name, message.channel),
+    }
+}

@@ -1,0 +1,188 @@
+//! One target: who wants it, where it is, and how Redis's answers move it on.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{Action, Command, ConnectionState, Grant, LinkId, Pool, Ticket, Timer, WaiterId};
+use crate::{target::Target, upstream::refusal};
+
+/// Before asking again after a redirect or an eviction, unless a new topology comes first.
+const SHORT_REST: Duration = Duration::from_millis(200);
+/// Before asking again for a standing target that Redis refused.
+const LONG_REST: Duration = Duration::from_secs(1);
+
+pub struct Entry {
+    pub epoch: u64,
+    /// When it last became wanted, which is its turn in a queue.
+    pub arrival: u64,
+    pub leases: u32,
+    /// How many of the leases are standing.
+    pub standing: u32,
+    pub waiters: BTreeSet<WaiterId>,
+    pub place: Place,
+    /// Redis's last error, until the target is live.
+    pub refusal: Option<Box<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Nowhere,
+    Queued(Ticket),
+    /// It holds a slot.
+    Seated(LinkId, Wire),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wire {
+    Off,
+    /// Off, and not to be asked for again yet.
+    Resting,
+    Subscribing,
+    On,
+    Unsubscribing,
+}
+
+impl Entry {
+    pub fn new(serial: u64) -> Self {
+        Self {
+            epoch: serial,
+            arrival: serial,
+            leases: 0,
+            standing: 0,
+            waiters: BTreeSet::new(),
+            place: Place::Nowhere,
+            refusal: None,
+        }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.leases > 0 || !self.waiters.is_empty()
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.place, Place::Seated(_, Wire::On))
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.leases > 0 && !self.is_live()
+    }
+
+    pub fn queued_waiters(&self) -> usize {
+        match self.place {
+            Place::Queued(_) => self.waiters.len(),
+            _ => 0,
+        }
+    }
+
+    pub fn grant(&mut self, standing: bool) -> Grant {
+        self.leases += 1;
+        self.standing += u32::from(standing);
+        let epoch = self.epoch;
+        Grant { epoch, standing }
+    }
+}
+
+impl Pool {
+    /// Takes the next step toward what is wanted, unless a command is outstanding.
+    pub(super) fn advance(&mut self, target: &Target, entry: &mut Entry) {
+        if let Place::Seated(id, wire) = entry.place {
+            let link = &self.links[&id];
+            let stays = entry.is_wanted() && link.suits(target, &self.topology);
+            match wire {
+                Wire::Off | Wire::Resting if !stays => self.unseat(target, entry),
+                Wire::Off if link.state == ConnectionState::Live => {
+                    entry.place = Place::Seated(id, Wire::Subscribing);
+                    let command = Command::Subscribe(target.clone());
+                    self.actions.push_back(Action::Send(id, command));
+                }
+                Wire::On if !stays => {
+                    entry.place = Place::Seated(id, Wire::Unsubscribing);
+                    let command = Command::Unsubscribe(target.clone());
+                    self.actions.push_back(Action::Send(id, command));
+                }
+                _ => {}
+            }
+        }
+        if !entry.is_wanted() {
+            self.dequeue(target, entry);
+        } else if entry.place == Place::Nowhere {
+            self.enqueue(target, entry);
+        }
+    }
+
+    pub(super) fn subscribed(&mut self, link: LinkId, target: &Target) {
+        self.change_at(link, Wire::Subscribing, target, |_, entry| {
+            entry.place = Place::Seated(link, Wire::On);
+            entry.refusal = None;
+        });
+    }
+
+    pub(super) fn unsubscribed(&mut self, link: LinkId, target: &Target) {
+        // If it is wanted again by now, it takes its turn behind those who were waiting.
+        self.change_at(link, Wire::Unsubscribing, target, |pool, entry| {
+            pool.unseat(target, entry);
+        });
+    }
+
+    pub(super) fn evicted(&mut self, link: LinkId, target: &Target) {
+        self.change_at(link, Wire::On, target, |pool, entry| {
+            pool.rest(link, target, entry, SHORT_REST);
+            pool.actions.push_back(Action::Rediscover);
+        });
+    }
+
+    pub(super) fn refused(&mut self, link: LinkId, target: &Target, error: &str) {
+        self.change_at(link, Wire::Subscribing, target, |pool, entry| {
+            let repeated = entry.refusal.replace(error.into()).as_deref() == Some(error);
+            if refusal::is_passing(error) {
+                pool.rest(link, target, entry, SHORT_REST);
+                if refusal::is_redirect(error) {
+                    pool.actions.push_back(Action::Rediscover);
+                }
+                return;
+            }
+            let problem = refusal::problem("subscribe", target, error);
+            if !repeated {
+                pool.actions.push_back(Action::Refusal(problem.clone()));
+            }
+            pool.answer_all(entry, |_| Err(problem.clone()));
+            if entry.standing == 0 && entry.leases > 0 {
+                // The entry is then forgotten, and its epoch with it.
+                entry.leases = 0;
+                pool.actions
+                    .push_back(Action::Ended(target.clone(), problem));
+            }
+            pool.rest(link, target, entry, LONG_REST);
+        });
+    }
+
+    pub(super) fn retry(&mut self, target: &Target) {
+        self.change(target, |_, entry| {
+            if let Place::Seated(link, Wire::Resting) = entry.place {
+                entry.place = Place::Seated(link, Wire::Off);
+            }
+        });
+    }
+
+    fn rest(&mut self, link: LinkId, target: &Target, entry: &mut Entry, pause: Duration) {
+        entry.place = Place::Seated(link, Wire::Resting);
+        if entry.is_wanted() {
+            self.timers
+                .insert((self.now + pause, Timer::Retry(target.clone())));
+        }
+    }
+
+    /// Changes an entry only if it is where an answer from `link` expects it.
+    fn change_at(
+        &mut self,
+        link: LinkId,
+        wire: Wire,
+        target: &Target,
+        edit: impl FnOnce(&mut Self, &mut Entry),
+    ) {
+        self.change(target, |pool, entry| {
+            if entry.place == Place::Seated(link, wire) {
+                edit(pool, entry);
+            }
+        });
+    }
+}

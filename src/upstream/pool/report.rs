@@ -1,0 +1,156 @@
+//! What the pool says of itself: figures, readiness, and why a target is not live.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    LinkId, Need, Pool,
+    entry::{Place, Wire},
+};
+use crate::{target::Target, upstream::refusal};
+
+/// The pool of subscriber connections. A slot is one distinct target on one connection.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct PoolStats {
+    pub slots_used: usize,
+    /// For all nodes together, counting connections that are not open yet.
+    pub slots_total: usize,
+    /// Subscribes that wait for a slot, a connection or Redis's answer.
+    pub waiting: usize,
+    /// Held targets that are not live.
+    pub interrupted: usize,
+    pub timeouts: Timeouts,
+    pub connections: Vec<ConnectionStats>,
+}
+
+/// Subscribes that have timed out, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
+pub struct Timeouts {
+    pub pool_full: u64,
+    pub connect: u64,
+    pub ack: u64,
+}
+
+/// One subscriber connection.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct ConnectionStats {
+    pub id: u64,
+    /// The Redis node's host and port.
+    pub node: String,
+    pub state: ConnectionState,
+    pub slots_used: usize,
+    pub slots_total: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ConnectionState {
+    /// It has not been live yet.
+    Connecting,
+    Live,
+    Reconnecting,
+    /// Its node is no longer a primary.
+    Closing,
+}
+
+pub enum Cause {
+    PoolFull,
+    Connect,
+    Ack,
+}
+
+impl Pool {
+    pub fn stats(&self) -> PoolStats {
+        let connections = self.links.iter().map(|(id, link)| ConnectionStats {
+            id: *id,
+            node: link.node.to_string(),
+            state: link.state,
+            slots_used: link.targets.len(),
+            slots_total: self.limits.slots_per_link,
+        });
+        PoolStats {
+            slots_used: self.slots_used(),
+            slots_total: self.slots_total(),
+            waiting: self.waiters.len(),
+            interrupted: self.interrupted,
+            timeouts: self.timeouts,
+            connections: connections.collect(),
+        }
+    }
+
+    pub fn readiness(&self, strict: bool) -> Result<(), String> {
+        if let Some(target) = self.unproven.first() {
+            let (_, hindrance) = self.hindrance(target);
+            return Err(format!(
+                "The history {target} is not live yet: {hindrance}."
+            ));
+        }
+        if !strict || self.interrupted == 0 {
+            return Ok(());
+        }
+        let fault = self.links.values().find_map(|link| link.fault.as_ref());
+        let fault = fault.map(|fault| format!(": {fault}")).unwrap_or_default();
+        let count = self.interrupted;
+        Err(format!(
+            "{count} of the subscriptions to Redis are not live{fault}."
+        ))
+    }
+
+    pub fn link_of(&self, target: &Target) -> Option<LinkId> {
+        match self.entries.get(target)?.place {
+            Place::Seated(link, _) => Some(link),
+            _ => None,
+        }
+    }
+
+    pub fn targets_on(&self, link: LinkId) -> Vec<Target> {
+        let link = self.links.get(&link);
+        link.map_or_else(Vec::new, |link| link.targets.iter().cloned().collect())
+    }
+
+    pub(super) fn slots_used(&self) -> usize {
+        self.links.values().map(|link| link.targets.len()).sum()
+    }
+
+    pub(super) fn slots_total(&self) -> usize {
+        let nodes = self.topology.primaries().len().max(1);
+        self.slots_per_node().saturating_mul(nodes)
+    }
+
+    /// What keeps a wanted target from being live.
+    pub(super) fn hindrance(&self, target: &Target) -> (Cause, String) {
+        let entry = &self.entries[target];
+        let Place::Seated(link, wire) = entry.place else {
+            return self.lack_of_slot(target);
+        };
+        let link = &self.links[&link];
+        let node = &link.node;
+        if link.state != ConnectionState::Live {
+            let fault = link.fault.clone();
+            let fault = fault.unwrap_or_else(|| format!("still connecting to {node}"));
+            return (Cause::Connect, fault);
+        }
+        match (&entry.refusal, wire) {
+            (Some(error), _) => {
+                let error = refusal::without_arguments(error);
+                (Cause::Connect, format!("{node} answers {error}"))
+            }
+            (None, Wire::Resting) => (Cause::Connect, format!("it is moving away from {node}")),
+            (None, _) => (Cause::Ack, format!("{node} has not acknowledged it")),
+        }
+    }
+
+    fn lack_of_slot(&self, target: &Target) -> (Cause, String) {
+        let place = match self.need(target) {
+            Need::Unserved => return (Cause::Connect, self.topology.fault().unwrap_or_default()),
+            Need::Node(node) => format!("on {node}"),
+            Need::AnyNode => "in the pool".into(),
+        };
+        let (slots, links) = (self.limits.slots_per_link, self.limits.links_per_node);
+        let hindrance = format!(
+            "every slot {place} is in use. Raise redis.subscriptions_per_connection (now {slots}) \
+             or redis.subscription_connection_pool_size (now {links})"
+        );
+        (Cause::PoolFull, hindrance)
+    }
+}

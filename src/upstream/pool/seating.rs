@@ -1,0 +1,151 @@
+//! Who gets the next slot, and on which link.
+
+use std::mem;
+
+use super::{
+    ConnectionState, LinkId, Pool,
+    entry::{Entry, Place, Wire},
+};
+use crate::{target::Target, upstream::topology::Node};
+
+/// Which slots are of use to a target. Each need has its own queue, so that a full node holds up
+/// no target that another node can take.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    AnyNode,
+    Node(Node),
+    /// No known node serves it.
+    Unserved,
+}
+
+/// A turn in a queue. Leased targets come first, since they cannot time out and try again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ticket {
+    Leased(u64),
+    Waiting(u64),
+}
+
+enum Vacancy {
+    On(LinkId),
+    NewLink(Node),
+}
+
+impl Pool {
+    pub(super) fn need(&self, target: &Target) -> Need {
+        if self.topology.pins(target) {
+            let home = self.topology.home(target);
+            home.cloned().map_or(Need::Unserved, Need::Node)
+        } else if self.topology.is_known() {
+            Need::AnyNode
+        } else {
+            Need::Unserved
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, target: &Target, entry: &mut Entry) {
+        let ticket = match entry.leases {
+            0 => Ticket::Waiting(entry.arrival),
+            _ => Ticket::Leased(entry.arrival),
+        };
+        entry.place = Place::Queued(ticket);
+        self.file(ticket, target.clone());
+    }
+
+    fn file(&mut self, ticket: Ticket, target: Target) {
+        let queue = self.queues.entry(self.need(&target)).or_default();
+        queue.insert(ticket, target);
+    }
+
+    pub(super) fn dequeue(&mut self, target: &Target, entry: &mut Entry) {
+        let Place::Queued(ticket) = entry.place else {
+            return;
+        };
+        entry.place = Place::Nowhere;
+        let need = self.need(target);
+        if let Some(queue) = self.queues.get_mut(&need) {
+            queue.remove(&ticket);
+            if queue.is_empty() {
+                self.queues.remove(&need);
+            }
+        }
+    }
+
+    /// Puts every queued target where a new topology says that it belongs.
+    pub(super) fn sort_queues(&mut self) {
+        for (ticket, target) in mem::take(&mut self.queues).into_values().flatten() {
+            self.file(ticket, target);
+        }
+    }
+
+    /// Gives out free slots, each to the earliest target that can use it.
+    pub(super) fn serve_queues(&mut self) {
+        while let Some((target, vacancy)) = self.next_served() {
+            let id = match vacancy {
+                Vacancy::On(id) => id,
+                Vacancy::NewLink(node) => self.open(node),
+            };
+            if let Some(link) = self.links.get_mut(&id) {
+                link.targets.insert(target.clone());
+            }
+            self.watch_idleness(id);
+            self.change(&target, |pool, entry| {
+                pool.dequeue(&target, entry);
+                entry.place = Place::Seated(id, Wire::Off);
+            });
+        }
+    }
+
+    pub(super) fn unseat(&mut self, target: &Target, entry: &mut Entry) {
+        if let Place::Seated(id, _) = entry.place
+            && let Some(link) = self.links.get_mut(&id)
+        {
+            entry.place = Place::Nowhere;
+            link.targets.remove(target);
+            self.watch_idleness(id);
+        }
+    }
+
+    fn next_served(&self) -> Option<(Target, Vacancy)> {
+        let servable = self.queues.iter().filter_map(|(need, queue)| {
+            let (ticket, target) = queue.first_key_value()?;
+            let vacancy = match need {
+                Need::Unserved => None,
+                Need::Node(node) => self.vacancy(node),
+                Need::AnyNode => {
+                    let home = self.topology.home(target)?;
+                    let others = self.topology.carriers().filter(|node| *node != home);
+                    let mut nodes = [home].into_iter().chain(others);
+                    nodes.find_map(|node| self.vacancy(node))
+                }
+            };
+            Some((ticket, target, vacancy?))
+        });
+        let (_, target, vacancy) = servable.min_by_key(|(ticket, ..)| **ticket)?;
+        Some((target.clone(), vacancy))
+    }
+
+    /// Fills the oldest links first, so that the newest empty out and close.
+    fn vacancy(&self, node: &Node) -> Option<Vacancy> {
+        let (mut links, mut used, mut oldest_free) = (0, 0, None);
+        for (id, link) in &self.links {
+            if link.node == *node && link.state != ConnectionState::Closing {
+                links += 1;
+                used += link.targets.len();
+                if link.targets.len() < self.limits.slots_per_link {
+                    oldest_free = oldest_free.or(Some(*id));
+                }
+            }
+        }
+        // After a size is lowered, a node can be over its total while a link has room.
+        if used >= self.slots_per_node() {
+            return None;
+        }
+        oldest_free.map(Vacancy::On).or_else(|| {
+            (links < self.limits.links_per_node).then(|| Vacancy::NewLink(node.clone()))
+        })
+    }
+
+    pub(super) fn slots_per_node(&self) -> usize {
+        (self.limits.slots_per_link).saturating_mul(self.limits.links_per_node)
+    }
+}

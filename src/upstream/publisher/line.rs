@@ -1,0 +1,227 @@
+//! One node's publishing connection.
+
+use std::{collections::VecDeque, convert::Infallible, pin::pin, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tracing::warn;
+
+use super::{
+    Publisher,
+    dispatch::{Job, Line, Outcome, outcome_unknown, unavailable},
+};
+use crate::{
+    journal::IncidentKind,
+    target::Kind,
+    upstream::{
+        health::{Backoff, Health, SHORTEST_PAUSE},
+        refusal,
+        wire::{Connection, Incoming, Reply},
+    },
+};
+
+/// Jobs are taken while less than this is unwritten, so a stalled node has few in doubt.
+const BATCH_BYTES: usize = 64 << 10;
+/// How long a node that is no longer a primary has to answer what it was sent.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+/// Keeps `line` connected until it is retired.
+pub async fn run(publisher: Arc<Publisher>, line: Arc<Line>) {
+    let context = &publisher.context;
+    let subject = format!("The publishing connection to Redis at {}", line.node);
+    let mut health = Health::new(&context.journal, subject);
+    let mut backoff = Backoff::new();
+    loop {
+        backoff.begin();
+        let dial = context.dialer.redis(&line.node, "publisher");
+        let Some(dialled) = line.retired.run_until_cancelled(dial).await else {
+            return;
+        };
+        context.atlas.set_reachable(&line.node, dialled.is_ok());
+        let fault = match dialled {
+            Ok((connection, _)) => {
+                health.up();
+                publisher.update(|dispatch| dispatch.set_fault(&line, None));
+                Session::new(&publisher, &line, connection).run().await
+            }
+            Err(fault) => {
+                publisher.update(|dispatch| {
+                    while let Some(job) = dispatch.take(&line) {
+                        dispatch.settle(job, Outcome::Failed(unavailable(&fault)));
+                    }
+                });
+                fault
+            }
+        };
+        if line.retired.is_cancelled() {
+            return;
+        }
+        health.down(&fault);
+        publisher.update(|dispatch| dispatch.set_fault(&line, Some(fault)));
+        // A publish cuts the pause short, so that it succeeds as soon as Redis is back.
+        let next = backoff.next();
+        sleep_until(next.min(Instant::now() + SHORTEST_PAUSE)).await;
+        let _ = timeout_at(next, line.work.notified()).await;
+    }
+}
+
+/// A command that Redis has not answered.
+struct Owed {
+    /// `None` for a PING.
+    job: Option<Job>,
+    /// It has left once the connection has sent this many bytes.
+    end: u64,
+    due: Instant,
+}
+
+struct Session<'a> {
+    publisher: &'a Publisher,
+    line: &'a Line,
+    connection: Connection,
+    owed: VecDeque<Owed>,
+    last_heard: Instant,
+    /// Gathered, so that many are settled under one lock.
+    outcomes: Vec<(Job, Outcome)>,
+}
+
+impl<'a> Session<'a> {
+    fn new(publisher: &'a Publisher, line: &'a Line, connection: Connection) -> Self {
+        Self {
+            publisher,
+            line,
+            connection,
+            owed: VecDeque::new(),
+            last_heard: Instant::now(),
+            outcomes: Vec::new(),
+        }
+    }
+
+    /// Publishes until the connection ends, and says why it did.
+    async fn run(mut self) -> String {
+        let line = self.line;
+        let farewell = async {
+            line.retired.cancelled().await;
+            sleep(FAREWELL).await;
+        };
+        let fault = tokio::select! {
+            Err(fault) = self.pipeline() => fault,
+            () = farewell => format!("{} is no longer a primary", line.node),
+        };
+        for Owed { job, end, .. } in self.owed {
+            let outcome = match end <= self.connection.sent() {
+                true => Outcome::Sent(Err(outcome_unknown(&fault))),
+                false => Outcome::Returned(fault.clone()),
+            };
+            self.outcomes.extend(job.map(|job| (job, outcome)));
+        }
+        self.publisher.settle(self.outcomes);
+        // Those not yet taken need not wait for a dial that may hang as well.
+        self.publisher.update(|dispatch| {
+            while let Some(job) = dispatch.take(line) {
+                dispatch.settle(job, Outcome::Returned(fault.clone()));
+            }
+        });
+        fault
+    }
+
+    async fn pipeline(&mut self) -> Result<Infallible, String> {
+        let mut timer = pin!(sleep_until(self.deadline()));
+        loop {
+            self.take_jobs();
+            // A timer that is early only goes round again, which is cheaper than resetting it often.
+            if timer.is_elapsed() || self.deadline() < timer.deadline() {
+                timer.as_mut().reset(self.deadline());
+            }
+            tokio::select! {
+                biased;
+                progress = self.connection.exchange() => {
+                    progress?;
+                    self.receive()?;
+                }
+                () = self.line.work.notified() => {}
+                () = &mut timer => {
+                    if Instant::now() >= self.deadline() {
+                        if !self.owed.is_empty() {
+                            return Err(self.connection.silent());
+                        }
+                        let end = self.connection.queue(&[b"PING"]);
+                        let due = Instant::now() + self.publisher.context.command_timeout;
+                        self.owed.push_back(Owed { job: None, end, due });
+                    }
+                }
+            }
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        let next_ping = self.last_heard + self.publisher.context.ping_interval;
+        self.owed.front().map_or(next_ping, |owed| owed.due)
+    }
+
+    /// Settles what has been answered, and takes more.
+    fn take_jobs(&mut self) {
+        let now = Instant::now();
+        let due = now + self.publisher.context.command_timeout;
+        self.publisher.update(|dispatch| {
+            for (job, outcome) in self.outcomes.drain(..) {
+                dispatch.settle(job, outcome);
+            }
+            while self.connection.unsent() < BATCH_BYTES
+                && let Some(job) = dispatch.take(self.line)
+            {
+                if job.deadline <= now {
+                    let cause = format!(
+                        "{} is too far behind (redis.command_timeout)",
+                        self.line.node
+                    );
+                    dispatch.settle(job, Outcome::Failed(unavailable(&cause)));
+                    continue;
+                }
+                let verb: &[u8] = match job.target.kind {
+                    Kind::Shard => b"SPUBLISH",
+                    Kind::Channel | Kind::Pattern => b"PUBLISH",
+                };
+                let end =
+                    (self.connection).queue(&[verb, job.target.name.as_bytes(), &job.payload]);
+                let job = Some(job);
+                self.owed.push_back(Owed { job, end, due });
+            }
+        });
+    }
+
+    fn receive(&mut self) -> Result<(), String> {
+        self.last_heard = Instant::now();
+        while let Some(incoming) = self.connection.next()? {
+            let Incoming::Reply(reply) = incoming else {
+                return Err(self.connection.unexpected());
+            };
+            match self.owed.pop_front() {
+                Some(Owed { job: Some(job), .. }) => {
+                    let outcome = self.outcome(&job, reply);
+                    self.outcomes.push((job, outcome));
+                }
+                Some(_ping) => {}
+                None => return Err(self.connection.unexpected()),
+            }
+        }
+        Ok(())
+    }
+
+    fn outcome(&self, job: &Job, reply: Reply) -> Outcome {
+        let context = &self.publisher.context;
+        match reply {
+            Reply::Integer(receivers @ 0..) => Outcome::Sent(Ok(receivers as u64)),
+            Reply::Error(error) if refusal::is_redirect(&error) => {
+                Outcome::Returned(format!("{} answers {error}", self.line.node))
+            }
+            Reply::Error(error) => {
+                let problem = refusal::problem("publish", &job.target, &error);
+                if (context.journal).note(IncidentKind::UpstreamRefused, || problem.message.clone())
+                {
+                    warn!("{problem}");
+                }
+                Outcome::Failed(problem)
+            }
+            _ => Outcome::Sent(Err(outcome_unknown(&self.connection.unexpected()))),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Connections to Redis. A fault is a clause that names the node and the cause, fit to follow a
+//! colon in a log line or an error.
+
+mod connection;
+mod decoder;
+mod dialer;
+mod tls;
+
+pub use redis_protocol::resp2::types::OwnedFrame as Reply;
+
+pub use self::{
+    connection::{Connection, Progress},
+    decoder::{Incoming, Message},
+    dialer::{Dialer, Mode},
+};
+
+/// A reply's text, if it is a string.
+pub fn text(reply: &Reply) -> Option<&str> {
+    match reply {
+        Reply::SimpleString(bytes) | Reply::BulkString(bytes) => str::from_utf8(bytes).ok(),
+        _ => None,
+    }
+}
+
+/// A reply's items. Anything but an array has none.
+pub fn items(reply: &Reply) -> &[Reply] {
+    match reply {
+        Reply::Array(items) => items,
+        _ => &[],
+    }
+}
+
+/// The text under `key`, in a reply that lists keys and values in turn.
+pub fn field<'a>(reply: &'a Reply, key: &str) -> Option<&'a str> {
+    let (pairs, _) = items(reply).as_chunks();
+    let [_, value] = pairs.iter().find(|[name, _]| text(name) == Some(key))?;
+    text(value)
+}

@@ -1,0 +1,165 @@
+//! One open connection, which reads while it writes.
+
+use std::{
+    future::poll_fn,
+    io::{self, Write},
+    pin::{Pin, pin},
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+
+use super::{Incoming, Reply, decoder::Decoder, tls};
+use crate::{setting::Span, upstream::topology::Node};
+
+/// An idle connection keeps a write buffer no larger than this.
+const KEPT_OUTPUT: usize = 64 << 10;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+pub struct Connection {
+    node: Node,
+    stream: Box<dyn Stream>,
+    decoder: Decoder,
+    /// Encoded commands, of which the stream has taken the first `taken` bytes.
+    output: Vec<u8>,
+    taken: usize,
+    sent: u64,
+    timeout: Duration,
+}
+
+/// What an [`Connection::exchange`] achieved.
+#[derive(PartialEq)]
+pub enum Progress {
+    Read,
+    /// The last queued byte went out.
+    Drained,
+}
+
+impl Connection {
+    pub fn new(node: Node, stream: Box<dyn Stream>, max_payload: usize, timeout: Duration) -> Self {
+        Self {
+            node,
+            stream,
+            decoder: Decoder::new(max_payload),
+            output: Vec::new(),
+            taken: 0,
+            sent: 0,
+            timeout,
+        }
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// Queues a command. Redis cannot have run it until [`Self::sent`] reaches the value returned.
+    pub fn queue(&mut self, words: &[&[u8]]) -> u64 {
+        // Writing to a Vec cannot fail.
+        let _ = write!(self.output, "*{}\r\n", words.len());
+        for word in words {
+            let _ = write!(self.output, "${}\r\n", word.len());
+            self.output.extend_from_slice(word);
+            self.output.extend_from_slice(b"\r\n");
+        }
+        self.sent + self.unsent() as u64
+    }
+
+    /// How many bytes have ever left.
+    pub fn sent(&self) -> u64 {
+        self.sent
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.output.len() - self.taken
+    }
+
+    /// Writes and reads until there is progress to act on. Safe to cancel.
+    pub async fn exchange(&mut self) -> Result<Progress, String> {
+        let outcome = poll_fn(|context| self.poll_exchange(context)).await;
+        outcome.map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => format!("{} closed the connection", self.node),
+            _ => format!(
+                "the connection to {} broke: {}",
+                self.node,
+                tls::explain(&error)
+            ),
+        })
+    }
+
+    fn poll_exchange(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Progress>> {
+        // Reading comes first, so that nothing is written to a connection already known to be closed.
+        let read = pin!(self.stream.read_buf(self.decoder.space())).poll(context)?;
+        if read == Poll::Ready(0) {
+            return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
+        }
+        let had_output = self.unsent() > 0;
+        let written = self.poll_write(context);
+        if read.is_ready() {
+            // What came may answer earlier commands. A failed write will fail again next time.
+            return Poll::Ready(Ok(Progress::Read));
+        }
+        match written? {
+            _ if had_output && self.unsent() == 0 => Poll::Ready(Ok(Progress::Drained)),
+            _ => Poll::Pending,
+        }
+    }
+
+    fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.unsent() > 0 {
+            let stream = Pin::new(&mut self.stream);
+            let count = ready!(stream.poll_write(context, &self.output[self.taken..]))?;
+            if count == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+            self.sent += count as u64;
+            self.taken += count;
+            if self.taken >= self.unsent() {
+                self.output.drain(..self.taken);
+                self.taken = 0;
+            }
+        }
+        self.output.shrink_to(KEPT_OUTPUT);
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    /// The next frame among those already read.
+    pub fn next(&mut self) -> Result<Option<Incoming<'_>>, String> {
+        let node = &self.node;
+        self.decoder.next().map_err(|_| not_redis(node))
+    }
+
+    /// Waits for the reply to the oldest command, on a connection that is not subscribed.
+    pub async fn reply(&mut self) -> Result<Reply, String> {
+        let timeout = self.timeout;
+        let reply = async {
+            loop {
+                match self.next()? {
+                    Some(Incoming::Reply(reply)) => return Ok(reply),
+                    Some(Incoming::Message(_)) => return Err(self.unexpected()),
+                    None => _ = self.exchange().await?,
+                }
+            }
+        };
+        let reply = tokio::time::timeout(timeout, reply).await;
+        reply.unwrap_or_else(|_| Err(self.silent()))
+    }
+
+    /// The fault of a reply that is overdue.
+    pub fn silent(&self) -> String {
+        let (node, timeout) = (&self.node, Span(self.timeout));
+        format!("{node} did not answer within {timeout} (redis.command_timeout)")
+    }
+
+    /// The fault of a frame that answers nothing that was asked.
+    pub fn unexpected(&self) -> String {
+        not_redis(&self.node)
+    }
+}
+
+fn not_redis(node: &Node) -> String {
+    format!("{node} is not a Redis server: its answer is not Redis's protocol")
+}

@@ -1,0 +1,286 @@
+//! Opening a connection: TCP, TLS, credentials, and a look at what answered.
+
+use std::{fs, time::Duration};
+
+use tokio::{net::TcpStream, time::timeout};
+
+use super::{
+    Connection, Reply,
+    connection::Stream,
+    field, text,
+    tls::{self, Tls},
+};
+use crate::{
+    setting::{Secret, Span},
+    upstream::{RedisSettings, RedisUrl, refusal::without_arguments, topology::Node, url::Login},
+};
+
+/// What a server says that it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Primary,
+    Replica,
+    Cluster,
+    Sentinel,
+    /// Before Redis 6 there is no HELLO to ask with.
+    Unstated,
+}
+
+struct Credentials {
+    /// Empty for the default user.
+    user: String,
+    password: Secret,
+}
+
+pub struct Dialer {
+    tls: Option<Tls>,
+    redis: Option<Credentials>,
+    sentinel: Option<Credentials>,
+    /// Under Sentinel, a node that turns out to be a replica must not be used.
+    primary_only: bool,
+    timeout: Duration,
+    max_payload: usize,
+}
+
+impl Dialer {
+    pub fn new(
+        url: &RedisUrl,
+        settings: &RedisSettings,
+        max_payload: usize,
+    ) -> Result<Self, String> {
+        Ok(Self {
+            tls: Tls::new(url.tls, settings)?,
+            redis: redis_credentials(&url.login, settings)?,
+            sentinel: sentinel_credentials(url, settings)?,
+            primary_only: url.master.is_some(),
+            timeout: settings.command_timeout.0,
+            max_payload,
+        })
+    }
+
+    /// Connects to a Redis node, as `fanwire-<role>` in its CLIENT LIST.
+    pub async fn redis(&self, node: &Node, role: &str) -> Result<(Connection, Mode), String> {
+        match self
+            .dial(node, role, self.redis.as_ref(), "redis.url")
+            .await?
+        {
+            (_, Mode::Sentinel) => Err(format!(
+                "{node} is a Sentinel: use redis+sentinel://{node}/<master name>"
+            )),
+            (_, Mode::Replica) if self.primary_only => Err(format!(
+                "{node} is a replica, though the Sentinels name it as the primary"
+            )),
+            opened => Ok(opened),
+        }
+    }
+
+    pub async fn sentinel(&self, node: &Node) -> Result<Connection, String> {
+        let (credentials, setting) = (self.sentinel.as_ref(), "redis.sentinel_password");
+        match self.dial(node, "discovery", credentials, setting).await? {
+            (connection, Mode::Sentinel | Mode::Unstated) => Ok(connection),
+            _ => Err(format!("{node} is not a Sentinel")),
+        }
+    }
+
+    async fn dial(
+        &self,
+        node: &Node,
+        role: &str,
+        credentials: Option<&Credentials>,
+        setting: &str,
+    ) -> Result<(Connection, Mode), String> {
+        let mut step = "accept a connection";
+        let dial = async {
+            let tcp = TcpStream::connect((&*node.host, node.port))
+                .await
+                .and_then(|tcp| tcp.set_nodelay(true).map(|()| tcp))
+                .map_err(|error| format!("cannot connect to {node}: {error}"))?;
+            step = "finish the TLS handshake";
+            let stream: Box<dyn Stream> = match &self.tls {
+                Some(tls) => Box::new(tls.connect(node, tcp).await.map_err(|error| {
+                    format!(
+                        "the TLS handshake with {node} failed: {}",
+                        tls::explain(&error)
+                    )
+                })?),
+                None => Box::new(tcp),
+            };
+            step = "answer as Redis does";
+            let mut connection =
+                Connection::new(node.clone(), stream, self.max_payload, self.timeout);
+            let mode = self
+                .greet(&mut connection, role, credentials, setting)
+                .await?;
+            Ok((connection, mode))
+        };
+        let outcome = timeout(self.timeout, dial).await;
+        outcome.unwrap_or_else(|_| {
+            let timeout = Span(self.timeout);
+            Err(format!(
+                "{node} did not {step} within {timeout} (redis.command_timeout)"
+            ))
+        })
+    }
+
+    async fn greet(
+        &self,
+        connection: &mut Connection,
+        role: &str,
+        credentials: Option<&Credentials>,
+        setting: &str,
+    ) -> Result<Mode, String> {
+        let node = connection.node().clone();
+        if let Some(Credentials { user, password }) = credentials {
+            let password = password.expose().as_bytes();
+            match user.as_bytes() {
+                b"" => connection.queue(&[b"AUTH", password]),
+                user => connection.queue(&[b"AUTH", user, password]),
+            };
+        }
+        connection.queue(&[b"PING"]);
+        // Every ACL user may send HELLO, unlike INFO and ROLE.
+        connection.queue(&[b"HELLO", b"2"]);
+        connection.queue(&[b"CLIENT", b"SETNAME", format!("fanwire-{role}").as_bytes()]);
+
+        let mut reply = connection.reply().await.map_err(|fault| match self.tls {
+            None => format!("{fault} (is it Redis, and does it need rediss:// for TLS?)"),
+            Some(_) => fault,
+        })?;
+        if credentials.is_some() {
+            if let Reply::Error(error) = &reply {
+                let error = without_arguments(error);
+                return Err(format!(
+                    "{node} refused the credentials ({setting}): {error}"
+                ));
+            }
+            reply = connection.reply().await?;
+        }
+        match &reply {
+            Reply::Error(error) if error.starts_with("NOAUTH") => {
+                return Err(format!(
+                    "{node} needs credentials, and no password is set ({setting}): NOAUTH"
+                ));
+            }
+            Reply::Error(error) => {
+                return Err(format!("{node} refused PING: {}", without_arguments(error)));
+            }
+            pong if text(pong) == Some("PONG") => {}
+            _ => return Err(connection.unexpected()),
+        }
+        let hello = connection.reply().await?;
+        // The name is a courtesy, which an ACL may deny.
+        connection.reply().await?;
+        Ok(match (field(&hello, "mode"), field(&hello, "role")) {
+            (Some("cluster"), _) => Mode::Cluster,
+            (Some("sentinel"), _) => Mode::Sentinel,
+            (_, Some("replica")) => Mode::Replica,
+            (Some(_), _) => Mode::Primary,
+            (None, _) => Mode::Unstated,
+        })
+    }
+}
+
+fn redis_credentials(
+    login: &Login,
+    settings: &RedisSettings,
+) -> Result<Option<Credentials>, String> {
+    let Some(path) = &settings.password_file else {
+        let (user, password) = match login.clone() {
+            Login::None => return Ok(None),
+            Login::Pair(user, password) if user.is_empty() && password.expose().is_empty() => {
+                return Ok(None);
+            }
+            Login::Word(password) => (String::new(), password),
+            Login::Pair(user, password) => (user, password),
+        };
+        return Ok(Some(Credentials { user, password }));
+    };
+    let user = match login {
+        Login::None => String::new(),
+        Login::Word(user) => user.expose().into(),
+        Login::Pair(user, password) if password.expose().is_empty() => user.clone(),
+        Login::Pair(..) => {
+            return Err(
+                "redis.url holds a password and redis.password_file is set: keep one".into(),
+            );
+        }
+    };
+    let fault = |cause: &dyn std::fmt::Display| {
+        format!(
+            "redis.password_file: cannot use {}: {cause}",
+            path.display()
+        )
+    };
+    let content = fs::read_to_string(path).map_err(|error| fault(&error))?;
+    // Editors add a final line break, and some a byte-order mark.
+    match content
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\r', '\n'])
+    {
+        "" => Err(fault(&"it is empty")),
+        password => {
+            let password = Secret::new(password);
+            Ok(Some(Credentials { user, password }))
+        }
+    }
+}
+
+fn sentinel_credentials(
+    url: &RedisUrl,
+    settings: &RedisSettings,
+) -> Result<Option<Credentials>, String> {
+    match (&settings.sentinel_username, &settings.sentinel_password) {
+        (None, None) => Ok(None),
+        (Some(_), None) => Err("redis.sentinel_username needs redis.sentinel_password".into()),
+        _ if url.master.is_none() => {
+            Err("redis.sentinel_password is set, but redis.url is not redis+sentinel://".into())
+        }
+        (user, Some(password)) => Ok(Some(Credentials {
+            user: user.clone().unwrap_or_default(),
+            password: password.clone(),
+        })),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn credentials(url: &str, file: Option<&str>) -> Result<(String, String), String> {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("password");
+        let settings = RedisSettings {
+            password_file: file.map(|content| fs::write(&path, content).map(|()| path).unwrap()),
+            ..RedisSettings::default()
+        };
+        let login = url.parse::<RedisUrl>().unwrap().login;
+        let Credentials { user, password } = redis_credentials(&login, &settings)?.unwrap();
+        Ok((user, password.expose().into()))
+    }
+
+    #[test]
+    fn a_password_file_is_read_as_editors_save_it() {
+        for content in ["a b ", "a b \n", "\u{feff}a b \r\n"] {
+            let expected = Ok(("me".into(), "a b ".into()));
+            assert_eq!(credentials("redis://me@h", Some(content)), expected);
+        }
+        assert!(
+            credentials("redis://h", Some("\n"))
+                .unwrap_err()
+                .contains("empty")
+        );
+        assert!(
+            credentials("redis://:a@h", Some("b"))
+                .unwrap_err()
+                .contains("keep one")
+        );
+    }
+
+    #[test]
+    fn a_lone_word_is_the_password_as_for_redis_cli() {
+        assert_eq!(
+            credentials("redis://word@h", None),
+            Ok(("".into(), "word".into()))
+        );
+    }
+}
