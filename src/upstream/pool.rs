@@ -100,6 +100,7 @@ pub enum Action {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Timeout(WaiterId),
+    /// Look at a target again: one that is resting, or on a node that has lost its hash slot.
     Retry(Target),
     CloseIdle(LinkId),
 }

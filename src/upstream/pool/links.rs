@@ -18,6 +18,9 @@ use crate::{
 
 /// How long an empty link stays open.
 pub const IDLE: Duration = Duration::from_secs(10);
+/// How long a live shard waits to be evicted by a node that is said to have lost its hash slot.
+/// Nodes disagree for a moment after each move, and a stale word should not cost a gap.
+const EVICTION_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Link {
     pub node: Node,
@@ -112,8 +115,14 @@ impl Pool {
         let carriers_changed = !earlier.carriers().eq(self.topology.carriers());
         for id in self.links.keys().copied().collect::<Vec<_>>() {
             for target in self.targets_on(id) {
-                if !self.links[&id].suits(&target, &self.topology) {
-                    self.change(&target, |_, _| {});
+                let link = &self.links[&id];
+                if !link.suits(&target, &self.topology) {
+                    if link.state == ConnectionState::Live && self.entries[&target].is_live() {
+                        self.timers
+                            .insert((self.now + EVICTION_GRACE, Timer::Retry(target)));
+                    } else {
+                        self.change(&target, |_, _| {});
+                    }
                 } else if carriers_changed && self.is_rerouted(&target, &earlier) {
                     self.actions.push_back(Action::Interrupted(target.clone()));
                     self.actions.push_back(Action::Restored(target));

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{
-    ConnectionState, LinkId, Pool,
+    ConnectionState, Link, LinkId, Pool,
     entry::{Entry, Place, Wire},
 };
 use crate::{target::Target, upstream::topology::Node};
@@ -120,7 +120,12 @@ impl Pool {
             };
             Some((ticket, target, vacancy?))
         });
-        let (_, target, vacancy) = servable.min_by_key(|(ticket, ..)| **ticket)?;
+        let (ticket, target, vacancy) = servable.min_by_key(|(ticket, ..)| **ticket)?;
+        // The targets on a closing link are about to queue, ahead of every waiter.
+        let closing = |link: &Link| link.state == ConnectionState::Closing;
+        if matches!(ticket, Ticket::Waiting(_)) && self.links.values().any(closing) {
+            return None;
+        }
         Some((target.clone(), vacancy))
     }
 
