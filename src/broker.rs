@@ -157,12 +157,19 @@ impl Broker {
     }
 
     /// The same for every recorded target that `is_meant`.
-    pub fn tell_recorded(&self, is_meant: impl Fn(&Target) -> bool, notice: impl Fn(&Target) -> Frame) {
+    pub fn tell_recorded(
+        &self,
+        is_meant: impl Fn(&Target) -> bool,
+        notice: impl Fn(&Target) -> Frame,
+    ) {
         let mut mailing = self.sweepers.mailing();
         let topics = self.topics.lock();
         for (kind, of_kind) in Kind::ALL.into_iter().zip(&topics.by_kind) {
             for (name, topic) in of_kind.iter().filter(|(_, topic)| topic.recorded) {
-                let target = Target { kind, name: name.clone() };
+                let target = Target {
+                    kind,
+                    name: name.clone(),
+                };
                 if is_meant(&target) {
                     topic.tell(&mut mailing, &notice(&target));
                 }
@@ -213,7 +220,11 @@ impl Topics {
         let patterns = self.by_kind[Kind::Pattern as usize].len();
         if target.kind == Kind::Pattern && patterns >= max_patterns && self.get(target).is_none() {
             let cause = format_args!("The gateway already holds {patterns} patterns");
-            return Err(Problem::over_limit(Code::LimitExceeded, "limits.max_patterns", cause));
+            return Err(Problem::over_limit(
+                Code::LimitExceeded,
+                "limits.max_patterns",
+                cause,
+            ));
         }
         Ok(())
     }

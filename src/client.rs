@@ -66,7 +66,11 @@ impl Client {
     pub async fn receive(&mut self, text: &str) {
         match Command::parse(text, self.gateway.limits.max_payload) {
             Ok(command) => self.run(command).await,
-            Err(Refusal { id, target, problem }) => self.refuse(&id, target.as_ref(), &problem),
+            Err(Refusal {
+                id,
+                target,
+                problem,
+            }) => self.refuse(&id, target.as_ref(), &problem),
         }
     }
 
@@ -88,7 +92,10 @@ impl Client {
 
     /// Whatever needs the client's attention besides a command. Pass it to [`Self::attend`].
     pub fn poll_event(&mut self, context: &mut Context) -> Poll<Box<Event>> {
-        if (self.expiry).take_if(|expiry| expiry.as_mut().poll(context).is_ready()).is_some() {
+        if (self.expiry)
+            .take_if(|expiry| expiry.as_mut().poll(context).is_ready())
+            .is_some()
+        {
             return Poll::Ready(Box::new(Event::Expired));
         }
         if let Some(errands) = &mut self.errands
@@ -107,7 +114,10 @@ impl Client {
             Event::Published(id, target, outcome) => self.report_publish(&id, &target, outcome),
             Event::Nudged => self.end_revoked(),
             Event::Expired => {
-                self.reject(&None, &Problem::new(Code::Unauthorized, "The token has expired."));
+                self.reject(
+                    &None,
+                    &Problem::new(Code::Unauthorized, "The token has expired."),
+                );
             }
         }
     }

@@ -50,7 +50,9 @@ impl Settings {
         );
         let refuse = |path: &str, fault: &str| {
             let place = match origin_in(&layers, path) {
-                Origin::Env => format!(" (from FANWIRE_{})", path.replace('.', "__").to_uppercase()),
+                Origin::Env => {
+                    format!(" (from FANWIRE_{})", path.replace('.', "__").to_uppercase())
+                }
                 Origin::File => " (from the settings file)".into(),
                 Origin::Flag => " (from the command line)".into(),
                 Origin::Default | Origin::Admin => String::new(),
@@ -145,13 +147,19 @@ mod tests {
     fn the_environment_gives_lists_and_secrets_of_digits() {
         let (layer, _) = env(&[
             ("FANWIRE_API_KEY", "00123456789012345678"),
-            ("FANWIRE_ALLOWED_ORIGINS", "https://a.example, https://b.example"),
+            (
+                "FANWIRE_ALLOWED_ORIGINS",
+                "https://a.example, https://b.example",
+            ),
             ("FANWIRE_AUTH__PUBLIC", r#"["a,b"]"#),
             ("FANWIRE_HISTORY", r#"[{prefix = "stock."}]"#),
         ]);
         let values = Settings::from_layers(vec![layer]).unwrap().values;
         assert_eq!(values.api_key.unwrap().expose(), "00123456789012345678");
-        assert_eq!(values.allowed_origins, ["https://a.example", "https://b.example"]);
+        assert_eq!(
+            values.allowed_origins,
+            ["https://a.example", "https://b.example"]
+        );
         assert_eq!(values.auth.unwrap().public, ["a,b"]);
         assert_eq!(values.history[0].prefix, "stock.");
     }

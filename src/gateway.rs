@@ -79,7 +79,14 @@ impl Gateway {
             history: History::new(&values.history)?,
             sweepers: sweepers.clone(),
         });
-        let connect = |_| Upstream::start(&values.redis, limits.max_payload.0, router.clone(), journal.clone());
+        let connect = |_| {
+            Upstream::start(
+                &values.redis,
+                limits.max_payload.0,
+                router.clone(),
+                journal.clone(),
+            )
+        };
         let upstream = values.redis.url.as_ref().map(connect).transpose()?;
         let standing = (router.history.rules.iter())
             .filter_map(|rule| Some(upstream.as_ref()?.stand(rule.pattern.clone())));

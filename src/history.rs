@@ -58,7 +58,9 @@ impl Rule {
         let prefix = &settings.prefix;
         let refuse = |fault: &str| format!("history: the rule for {prefix:?}: {fault}");
         if prefix.ends_with('*') {
-            return Err(refuse("a prefix is plain text, not a pattern, so leave out the *"));
+            return Err(refuse(
+                "a prefix is plain text, not a pattern, so leave out the *",
+            ));
         } else if settings.ttl.0.is_zero() || settings.max_memory.0 == 0 {
             return Err(refuse("ttl and max_memory must be more than zero"));
         }
@@ -79,7 +81,8 @@ impl Rule {
         match target.kind {
             Kind::Channel => target.name.starts_with(&self.prefix),
             Kind::Pattern => {
-                glob::literal_prefix(&target.name).starts_with(&self.prefix) || *target == self.pattern
+                glob::literal_prefix(&target.name).starts_with(&self.prefix)
+                    || *target == self.pattern
             }
             Kind::Shard => false,
         }

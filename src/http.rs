@@ -46,7 +46,10 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/v1/admin/targets", get(admin::targets))
         .route("/v1/admin/clients", get(admin::clients))
         .route("/v1/admin/clients/{id}", delete(admin::disconnect))
-        .route("/v1/admin/config", get(admin::config).patch(admin::change_config))
+        .route(
+            "/v1/admin/config",
+            get(admin::config).patch(admin::change_config),
+        )
         .route("/metrics", get(metrics::metrics))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
@@ -59,6 +62,9 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .merge(spec::explorer())
         .fallback(error::not_found)
         .method_not_allowed_fallback(error::method_not_allowed)
-        .layer(middleware::from_fn_with_state(gateway.clone(), guard::check_site))
+        .layer(middleware::from_fn_with_state(
+            gateway.clone(),
+            guard::check_site,
+        ))
         .with_state(gateway)
 }

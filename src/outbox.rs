@@ -65,7 +65,12 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(id: u64, transport: Transport, socket: TcpStream, sweepers: Arc<Sweepers>) -> Arc<Self> {
+    pub fn new(
+        id: u64,
+        transport: Transport,
+        socket: TcpStream,
+        sweepers: Arc<Sweepers>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             id,
             transport,
@@ -230,7 +235,9 @@ impl Outbox {
                 .map_err(|_| Ending::SlowConsumer)?
                 .map_err(|_| Ending::ConnectionLost)?;
             let mut batch = self.batch.lock();
-            if (batch.write(&self.socket)).is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock) {
+            if (batch.write(&self.socket))
+                .is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
+            {
                 return Err(Ending::ConnectionLost);
             }
             let mut queue = self.queue.lock();
@@ -279,7 +286,10 @@ impl Outbox {
                 linger(&self.socket).await;
             }
         };
-        if timeout(self.sweepers.limits.write_timeout, farewell).await.is_err() {
+        if timeout(self.sweepers.limits.write_timeout, farewell)
+            .await
+            .is_err()
+        {
             socket::reset_on_close(&self.socket);
         }
     }

@@ -104,7 +104,9 @@ impl Roster {
     /// Returns whether there was a client of that name.
     pub fn disconnect(&self, name: &str) -> bool {
         let state = self.state.lock();
-        let seat = u64::from_str_radix(name, 16).ok().and_then(|id| state.seats.get(&id));
+        let seat = u64::from_str_radix(name, 16)
+            .ok()
+            .and_then(|id| state.seats.get(&id));
         (seat.and_then(Option::as_ref))
             .map(|occupant| occupant.outbox.end(Ending::Disconnected))
             .is_some()
@@ -112,13 +114,19 @@ impl Roster {
 
     /// How many clients belong to `user` and have `text` in their id or user, and the first
     /// `limit` of them.
-    pub fn search(&self, user: Option<&str>, text: Option<&str>, limit: usize) -> (usize, Vec<ClientInfo>) {
+    pub fn search(
+        &self,
+        user: Option<&str>,
+        text: Option<&str>,
+        limit: usize,
+    ) -> (usize, Vec<ClientInfo>) {
         let state = self.state.lock();
         let mut found = state.seats.values().flatten().filter(|occupant| {
             let own = occupant.user.as_deref();
             user.is_none_or(|user| own == Some(user))
                 && text.is_none_or(|text| {
-                    own.is_some_and(|own| own.contains(text)) || name(occupant.outbox.id()).contains(text)
+                    own.is_some_and(|own| own.contains(text))
+                        || name(occupant.outbox.id()).contains(text)
                 })
         });
         let shown: Vec<_> = (found.by_ref().take(limit))

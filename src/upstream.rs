@@ -38,7 +38,7 @@ use self::{
 };
 pub use self::{
     lease::Lease,
-    pool::{ConnectionState, ConnectionStats, LeaseState, PoolStats, Timeouts},
+    pool::{ConnectionState, ConnectionStats, LeaseState, PoolStats},
     settings::RedisSettings,
     url::RedisUrl,
 };

@@ -44,7 +44,11 @@ impl<'a> Ranking<'a> {
 
     pub fn finish(self) -> (usize, Vec<(Target, usize)>) {
         let best = self.best.into_sorted_vec().into_iter();
-        (self.total, best.map(|(Reverse(count), target)| (target, count)).collect())
+        (
+            self.total,
+            best.map(|(Reverse(count), target)| (target, count))
+                .collect(),
+        )
     }
 }
 
@@ -63,7 +67,11 @@ impl Broker {
     pub async fn rank(&self, targets: &[Target], ranking: &mut Ranking<'_>) {
         for slice in targets.chunks(SLICE) {
             for target in slice {
-                let subscribers = self.topics.lock().get(target).map_or(0, |topic| topic.subscribers.len());
+                let subscribers = self
+                    .topics
+                    .lock()
+                    .get(target)
+                    .map_or(0, |topic| topic.subscribers.len());
                 ranking.consider(target.clone(), subscribers);
             }
             tokio::task::yield_now().await;

@@ -74,7 +74,8 @@ impl Throttle {
             self.send(state, message.channel, message.body);
             self.begin_interval(state, message.channel.into());
         }
-        while state.quiet.len() > MAX_CHANNELS || (state.bytes > MAX_BYTES && state.quiet.len() > 1) {
+        while state.quiet.len() > MAX_CHANNELS || (state.bytes > MAX_BYTES && state.quiet.len() > 1)
+        {
             self.end_oldest_interval(state);
         }
     }
@@ -110,7 +111,9 @@ impl Throttle {
         }
         state.bytes += channel.len();
         state.quiet.insert(channel.clone(), None);
-        state.endings.push_back((Instant::now() + self.interval, channel));
+        state
+            .endings
+            .push_back((Instant::now() + self.interval, channel));
     }
 
     /// Returns the channel if that sent a message.
@@ -126,11 +129,19 @@ impl Throttle {
     fn send(&self, state: &State, channel: &[u8], body: &Body) {
         // Resuming from this cursor must not skip what is still held for another channel.
         let cursor = state.newest.map(|newest| Cursor {
-            position: state.held_positions.first().map_or(newest.position, |held| held - 1),
+            position: state
+                .held_positions
+                .first()
+                .map_or(newest.position, |held| held - 1),
             ..newest
         });
-        let message = Message { channel, body, cursor };
-        self.outbox.send(message.frame(self.target.kind, &self.target.name));
+        let message = Message {
+            channel,
+            body,
+            cursor,
+        };
+        self.outbox
+            .send(message.frame(self.target.kind, &self.target.name));
     }
 }
 

@@ -40,21 +40,32 @@ impl Topic {
             cursor: message.cursor.filter(|_| self.recorded),
             ..message
         };
-        let direct = self.subscribers.values().filter_map(|subscriber| match subscriber {
-            Subscriber { replaying: true, .. } => None,
-            Subscriber { throttle: Some(throttle), .. } => {
-                throttle.offer(&message);
-                None
-            }
-            Subscriber { outbox, .. } => Some(outbox),
-        });
+        let direct = self
+            .subscribers
+            .values()
+            .filter_map(|subscriber| match subscriber {
+                Subscriber {
+                    replaying: true, ..
+                } => None,
+                Subscriber {
+                    throttle: Some(throttle),
+                    ..
+                } => {
+                    throttle.offer(&message);
+                    None
+                }
+                Subscriber { outbox, .. } => Some(outbox),
+            });
         mailing.send(direct, &message.frame(kind, name));
         self.subscribers.len() as u64
     }
 
     pub fn tell(&self, mailing: &mut Mailing, notice: &Frame) {
         let subscribers = self.subscribers.values();
-        (subscribers.clone().flat_map(|subscriber| &subscriber.throttle)).for_each(|throttle| throttle.flush());
+        (subscribers
+            .clone()
+            .flat_map(|subscriber| &subscriber.throttle))
+        .for_each(|throttle| throttle.flush());
         mailing.send(subscribers.map(|subscriber| &subscriber.outbox), notice);
     }
 }

@@ -39,7 +39,8 @@ impl Sources {
             let text = fs::read_to_string(path).map_err(|error| {
                 StartError::Settings(format!("cannot read {}: {error}", path.display()))
             })?;
-            layers.push(Layer::from_toml(&text)?);
+            let named = |error| StartError::Settings(format!("{}: {error}", path.display()));
+            layers.push(Layer::from_toml(&text).map_err(named)?);
         }
         let (environment, ignored) = Layer::from_env(env::vars_os())?;
         let flags = [

@@ -16,7 +16,8 @@ const MAX_IN_FLIGHT: usize = 64;
 
 impl Client {
     pub(super) async fn publish(&mut self, id: CommandId, publication: Publication) {
-        self.settle_publishes(|in_flight| in_flight.len() >= MAX_IN_FLIGHT).await;
+        self.settle_publishes(|in_flight| in_flight.len() >= MAX_IN_FLIGHT)
+            .await;
         let target = publication.target.clone();
         match self.submit(publication).await {
             Ok(Either::Left(known)) => self.report_publish(&id, &target, known.into_inner()),
@@ -33,7 +34,8 @@ impl Client {
 
     /// Redis takes publishes and subscribes on different connections, so one could overtake the other.
     pub(super) async fn settle_publishes_to(&mut self, target: &Target) {
-        self.settle_publishes(|in_flight| in_flight.iter().any(|(_, other, _)| other == target)).await;
+        self.settle_publishes(|in_flight| in_flight.iter().any(|(_, other, _)| other == target))
+            .await;
     }
 
     async fn settle_publishes(&mut self, must_wait: impl Fn(&InFlight) -> bool) {

@@ -17,13 +17,24 @@ pub struct Held {
 
 impl Client {
     pub fn subscribe(&mut self, id: CommandId, target: Target, options: Options) {
-        if self.held.get(&target).is_some_and(|held| held.subscription.is_revoked()) {
+        if self
+            .held
+            .get(&target)
+            .is_some_and(|held| held.subscription.is_revoked())
+        {
             self.end_revoked();
         }
         if self.held.contains_key(&target) {
             // No cursor: one from now could skip what a replay or a throttle has yet to send.
             let (target, count, cursor) = (&target, self.held.len(), None);
-            return self.reply(&id, &ServerFrame::Subscribed { target, count, cursor });
+            return self.reply(
+                &id,
+                &ServerFrame::Subscribed {
+                    target,
+                    count,
+                    cursor,
+                },
+            );
         }
         let supply = (self.caller.may_subscribe(&target))
             .and_then(|()| self.check_room_for(&target))
@@ -38,7 +49,13 @@ impl Client {
         }
     }
 
-    pub(super) fn hold(&mut self, id: &CommandId, target: &Target, options: Options, supply: Supply) -> Result<(), Problem> {
+    pub(super) fn hold(
+        &mut self,
+        id: &CommandId,
+        target: &Target,
+        options: Options,
+        supply: Supply,
+    ) -> Result<(), Problem> {
         let request = Request {
             id,
             target,
@@ -51,7 +68,13 @@ impl Client {
         let (subscription, upkeep) = (self.gateway.subscribe(&request, supply))
             .inspect_err(|_| self.seat.show_subscriptions(self.held.len()))?;
         let _upkeep = upkeep.map(|upkeep| self.errands().start(upkeep.map(|()| None)));
-        self.held.insert(target.clone(), Box::new(Held { subscription, _upkeep }));
+        self.held.insert(
+            target.clone(),
+            Box::new(Held {
+                subscription,
+                _upkeep,
+            }),
+        );
         Ok(())
     }
 
@@ -67,7 +90,10 @@ impl Client {
         if self.held.len() + waiting.map_or(0, |waiting| waiting.len()) >= most {
             return full("limits.subscriptions_per_client", most, "subscriptions");
         }
-        let all = self.held.keys().chain(waiting.into_iter().flat_map(|waiting| waiting.keys()));
+        let all = self
+            .held
+            .keys()
+            .chain(waiting.into_iter().flat_map(|waiting| waiting.keys()));
         let is_pattern = |target: &&Target| target.kind == Kind::Pattern;
         let most = limits.patterns_per_client;
         if is_pattern(&target) && all.filter(is_pattern).count() >= most {
@@ -87,15 +113,22 @@ impl Client {
     }
 
     pub(super) fn end_revoked(&mut self) {
-        self.end_where(Code::UpstreamRefused, |_, _, held| held.subscription.is_revoked());
+        self.end_where(Code::UpstreamRefused, |_, _, held| {
+            held.subscription.is_revoked()
+        });
     }
 
     pub(super) fn end_forbidden(&mut self) {
-        self.end_where(Code::Forbidden, |client, target, _| client.caller.may_subscribe(target).is_err());
+        self.end_where(Code::Forbidden, |client, target, _| {
+            client.caller.may_subscribe(target).is_err()
+        });
     }
 
     fn end_where(&mut self, reason: Code, must_end: fn(&Self, &Target, &Held) -> bool) {
-        let ending = self.held.iter().filter(|(target, held)| must_end(self, target, held));
+        let ending = self
+            .held
+            .iter()
+            .filter(|(target, held)| must_end(self, target, held));
         for target in ending.map(|(target, _)| target.clone()).collect::<Vec<_>>() {
             self.held.remove(&target);
             self.report_unsubscribed(&None, Some(&target), Some(reason));
@@ -105,6 +138,13 @@ impl Client {
     fn report_unsubscribed(&self, id: &CommandId, target: Option<&Target>, reason: Option<Code>) {
         let count = self.held.len();
         self.seat.show_subscriptions(count);
-        self.reply(id, &ServerFrame::Unsubscribed { target, count, reason });
+        self.reply(
+            id,
+            &ServerFrame::Unsubscribed {
+                target,
+                count,
+                reason,
+            },
+        );
     }
 }

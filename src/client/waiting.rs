@@ -30,7 +30,15 @@ impl Client {
             Some(Event::Supplied(wanted, supply))
         });
         let deferred = Vec::new();
-        errands.waiting.insert(target, Waiting { id, options, deferred, _errand });
+        errands.waiting.insert(
+            target,
+            Waiting {
+                id,
+                options,
+                deferred,
+                _errand,
+            },
+        );
     }
 
     /// Gives the command back if it can run now.
@@ -47,15 +55,24 @@ impl Client {
             errands.deferred_bytes += weight(&command);
             waiting.deferred.push(command);
         } else {
-            let cause = format_args!("{limit} of commands already wait behind this client's subscribes");
+            let cause =
+                format_args!("{limit} of commands already wait behind this client's subscribes");
             let problem = Problem::over_limit(Code::LimitExceeded, "limits.client_queue", cause);
             self.refuse(&command.id, Some(target), &problem);
         }
         None
     }
 
-    pub(super) async fn finish_waiting(&mut self, target: &Target, supply: Result<Supply, Problem>) {
-        let Some(waiting) = self.errands.as_mut().and_then(|errands| errands.stop_waiting(target)) else {
+    pub(super) async fn finish_waiting(
+        &mut self,
+        target: &Target,
+        supply: Result<Supply, Problem>,
+    ) {
+        let Some(waiting) = self
+            .errands
+            .as_mut()
+            .and_then(|errands| errands.stop_waiting(target))
+        else {
             return;
         };
         let outcome = supply.and_then(|supply| {
@@ -84,7 +101,10 @@ impl Client {
             (None, Some(errands)) => errands.waiting.keys().cloned().collect(),
         };
         for target in targets {
-            let cancelled = Problem::new(Code::Cancelled, "An unsubscribe ended this subscribe while it waited.");
+            let cancelled = Problem::new(
+                Code::Cancelled,
+                "An unsubscribe ended this subscribe while it waited.",
+            );
             self.finish_waiting(&target, Err(cancelled)).await;
         }
     }

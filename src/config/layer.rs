@@ -84,7 +84,9 @@ impl Layer {
                 .map_err(|_| StartError::Settings(format!("{name} is not UTF-8")))?;
             let value = if is_list(&path) {
                 list(&text).ok_or_else(|| {
-                    StartError::Settings(format!("{name} starts with [ but is not a JSON or TOML list"))
+                    StartError::Settings(format!(
+                        "{name} starts with [ but is not a JSON or TOML list"
+                    ))
                 })?
             } else {
                 Value::String(text)
@@ -107,7 +109,9 @@ impl Layer {
 fn is_list(path: &str) -> bool {
     matches!(
         path.split('.').collect::<Vec<_>>()[..],
-        ["allowed_origins" | "history"] | ["auth", "public"] | ["auth", "keys", _, "publish" | "subscribe"]
+        ["allowed_origins" | "history"]
+            | ["auth", "public"]
+            | ["auth", "keys", _, "publish" | "subscribe"]
     )
 }
 
@@ -115,7 +119,12 @@ fn is_list(path: &str) -> bool {
 fn list(text: &str) -> Option<Value> {
     let text = text.trim();
     if !text.starts_with('[') {
-        return Some(text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect());
+        return Some(
+            text.split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .collect(),
+        );
     }
     let as_toml = || serde_json::to_value(text.parse::<toml::Value>().ok()?).ok();
     serde_json::from_str(text).ok().or_else(as_toml)

@@ -59,12 +59,16 @@ impl Settings {
             .map(|(path, entry)| (path, entry.value));
         let mut layers = self.layers.clone();
         layers.retain(|layer| layer.origin != Origin::Admin);
-        layers.push(Layer::from_paths(Origin::Admin, earlier.chain(changes.clone())));
+        layers.push(Layer::from_paths(
+            Origin::Admin,
+            earlier.chain(changes.clone()),
+        ));
         Self::merge(layers)
     }
 
     fn is_editable(&self, path: &str) -> bool {
-        path.starts_with("routes.") || (self.values.redis.url.is_some() && POOL_SETTINGS.contains(&path))
+        path.starts_with("routes.")
+            || (self.values.redis.url.is_some() && POOL_SETTINGS.contains(&path))
     }
 }
 
@@ -73,7 +77,11 @@ fn flatten(path: String, value: Value, leaves: &mut Vec<(String, Value)>) {
         return leaves.push((path, value));
     };
     for (key, value) in table {
-        let path = if path.is_empty() { key } else { format!("{path}.{key}") };
+        let path = if path.is_empty() {
+            key
+        } else {
+            format!("{path}.{key}")
+        };
         flatten(path, value, leaves);
     }
 }

@@ -8,7 +8,13 @@ use std::{
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{access::{AccessOptions, AuthSettings}, history::RuleSettings, limit::RoutesSettings, setting::{Secret, Size, Span}, upstream::RedisSettings};
+use crate::{
+    access::{AccessOptions, AuthSettings},
+    history::RuleSettings,
+    limit::RoutesSettings,
+    setting::{Secret, Size, Span},
+    upstream::RedisSettings,
+};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]

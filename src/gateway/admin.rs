@@ -25,7 +25,12 @@ pub struct TargetInfo {
 impl Gateway {
     /// How many targets match `glob` and have a slot on `connection`, and the `limit` of them with
     /// the most subscribers.
-    pub async fn targets(&self, glob: Option<&str>, connection: Option<u64>, limit: usize) -> (usize, Vec<TargetInfo>) {
+    pub async fn targets(
+        &self,
+        glob: Option<&str>,
+        connection: Option<u64>,
+        limit: usize,
+    ) -> (usize, Vec<TargetInfo>) {
         let (broker, mut ranking) = (&self.router.broker, Ranking::new(glob, limit));
         match (connection, &self.upstream) {
             (None, _) => broker.rank_all(&mut ranking).await,
@@ -33,13 +38,22 @@ impl Gateway {
             (Some(_), None) => {}
         }
         let (total, best) = ranking.finish();
-        let sources: Vec<_> = best.iter().map(|(target, _)| self.source_of(target).clone()).collect();
+        let sources: Vec<_> = best
+            .iter()
+            .map(|(target, _)| self.source_of(target).clone())
+            .collect();
         let connections = match &self.upstream {
             Some(upstream) => upstream.connections_of(&sources),
             None => vec![None; sources.len()],
         };
-        let targets = (best.into_iter().zip(connections))
-            .map(|((target, subscribers), connection)| TargetInfo { target, subscribers, connection });
+        let targets =
+            (best.into_iter().zip(connections)).map(|((target, subscribers), connection)| {
+                TargetInfo {
+                    target,
+                    subscribers,
+                    connection,
+                }
+            });
         (total, targets.collect())
     }
 
@@ -48,7 +62,11 @@ impl Gateway {
     }
 
     /// Applies all of `changes` until restart, or none of them.
-    pub fn change_settings(&self, changes: &Map<String, Value>, admin: &Caller) -> Result<(), Problem> {
+    pub fn change_settings(
+        &self,
+        changes: &Map<String, Value>,
+        admin: &Caller,
+    ) -> Result<(), Problem> {
         let mut settings = self.settings.lock();
         let before = settings.entries();
         *settings = settings.changed(changes)?;

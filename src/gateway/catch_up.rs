@@ -3,7 +3,13 @@
 use std::sync::Arc;
 
 use super::router::{Router, gap};
-use crate::{broker::Throttle, history::{Replay, Rule, Step}, outbox::Outbox, protocol::GapReason, target::Target};
+use crate::{
+    broker::Throttle,
+    history::{Replay, Rule, Step},
+    outbox::Outbox,
+    protocol::GapReason,
+    target::Target,
+};
 
 pub struct CatchUp {
     pub router: Arc<Router>,
@@ -27,18 +33,24 @@ impl CatchUp {
 
     /// Returns whether the subscriber is now live.
     fn page(&mut self, room: usize) -> bool {
-        let Self { target, outbox, throttle, .. } = self;
+        let Self {
+            target,
+            outbox,
+            throttle,
+            ..
+        } = self;
         let log = self.rule.log();
-        self.replay.page(&log, room, |step| match (step, &throttle) {
-            (Step::Missed(message), Some(throttle)) => throttle.offer(&message),
-            (Step::Missed(message) | Step::Recent(message), _) => {
-                outbox.send(message.frame(target.kind, &target.name));
-            }
-            (Step::Gap, _) => {
-                throttle.iter().for_each(|throttle| throttle.flush());
-                outbox.send(gap(target, GapReason::History));
-            }
-        });
+        self.replay
+            .page(&log, room, |step| match (step, &throttle) {
+                (Step::Missed(message), Some(throttle)) => throttle.offer(&message),
+                (Step::Missed(message) | Step::Recent(message), _) => {
+                    outbox.send(message.frame(target.kind, &target.name));
+                }
+                (Step::Gap, _) => {
+                    throttle.iter().for_each(|throttle| throttle.flush());
+                    outbox.send(gap(target, GapReason::History));
+                }
+            });
         let is_done = self.replay.is_done(&log);
         if is_done {
             self.router.broker.end_replay(target, outbox.id());

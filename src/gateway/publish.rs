@@ -28,8 +28,11 @@ impl Gateway {
                 known
             }
             Either::Right(answer) => {
-                let task = self.work.spawn(answer.map(|outcome| outcome.inspect(|_| permit.succeed())));
-                let outcome = task.map(|joined| joined.unwrap_or_else(|_| Err(Problem::shutting_down())));
+                let task = self
+                    .work
+                    .spawn(answer.map(|outcome| outcome.inspect(|_| permit.succeed())));
+                let outcome =
+                    task.map(|joined| joined.unwrap_or_else(|_| Err(Problem::shutting_down())));
                 Either::Right(outcome.boxed())
             }
         }
@@ -64,7 +67,9 @@ impl Gateway {
     async fn submit(self: &Arc<Self>, publication: Publication) -> Receipt {
         self.sweepers.room().await;
         let Some(upstream) = &self.upstream else {
-            let receivers = self.router.publish(&publication.target, &publication.body());
+            let receivers = self
+                .router
+                .publish(&publication.target, &publication.body());
             self.published.fetch_add(1, Relaxed);
             return Either::Left(ready(Ok(receivers)));
         };
@@ -74,7 +79,9 @@ impl Gateway {
         // Local subscribers get it back from Redis, like everybody else.
         let answer = upstream.publish(&publication.target, publication.payload);
         let gateway = self.clone();
-        let count = move |outcome: &Outcome| _ = gateway.published.fetch_add(outcome.is_ok().into(), Relaxed);
+        let count = move |outcome: &Outcome| {
+            _ = gateway.published.fetch_add(outcome.is_ok().into(), Relaxed)
+        };
         Either::Right(answer.inspect(count).boxed())
     }
 }

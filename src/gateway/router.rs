@@ -33,14 +33,32 @@ impl Router {
         self.deliver(self.history.serving(target), audience, channel, body)
     }
 
-    fn deliver(&self, rule: Option<&Arc<Rule>>, audience: Audience, channel: &[u8], body: &Body) -> u64 {
+    fn deliver(
+        &self,
+        rule: Option<&Arc<Rule>>,
+        audience: Audience,
+        channel: &[u8],
+        body: &Body,
+    ) -> u64 {
         let mut log = rule.map(|rule| rule.log());
         let cursor = log.as_mut().map(|log| log.record(channel, Some(body)));
-        self.broker.deliver(audience, Message { channel, body, cursor })
+        self.broker.deliver(
+            audience,
+            Message {
+                channel,
+                body,
+                cursor,
+            },
+        )
     }
 
     /// Who a message on one of our subscriptions in Redis is for, and the rule that records it.
-    fn addressees<'a>(&self, kind: Kind, name: &'a str, channel: &'a [u8]) -> (Option<&Arc<Rule>>, Audience<'a>) {
+    fn addressees<'a>(
+        &self,
+        kind: Kind,
+        name: &'a str,
+        channel: &'a [u8],
+    ) -> (Option<&Arc<Rule>>, Audience<'a>) {
         match self.history.standing_on(kind, name) {
             Some(rule) => (Some(rule), Audience::MatchingRecorded(channel)),
             None => (None, Audience::Exactly(kind, name)),
@@ -54,7 +72,8 @@ impl Router {
         };
         let mut log = rule.log();
         log.clear();
-        self.broker.tell_recorded(|target| rule.serves(target), notice);
+        self.broker
+            .tell_recorded(|target| rule.serves(target), notice);
     }
 }
 
@@ -70,7 +89,8 @@ impl Sink for Router {
         if let Some(log) = &mut log {
             log.record(channel, None);
         }
-        self.broker.tell(audience, |target| gap(target, GapReason::TooLarge));
+        self.broker
+            .tell(audience, |target| gap(target, GapReason::TooLarge));
     }
 
     fn congestion(&self) -> Option<BoxFuture<'_, ()>> {
@@ -78,7 +98,9 @@ impl Sink for Router {
     }
 
     fn interrupted(&self, target: &Target) {
-        self.report_break(target, |target| ServerFrame::Interrupted { target }.encode());
+        self.report_break(target, |target| {
+            ServerFrame::Interrupted { target }.encode()
+        });
     }
 
     fn restored(&self, target: &Target) {

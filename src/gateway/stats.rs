@@ -23,6 +23,8 @@ pub struct Stats {
     /// `open`, `insecure` or `guarded`.
     pub access: &'static str,
     pub draining: bool,
+    /// Why `/readyz?strict` would fail, if it would.
+    pub unready: Option<String>,
     pub clients: ClientStats,
     pub broker: BrokerStats,
     /// Null with the in-process broker.
@@ -45,6 +47,7 @@ impl Gateway {
                 Mode::Guarded => "guarded",
             },
             draining: self.draining.load(Relaxed),
+            unready: self.readiness(true).err().map(|problem| problem.message),
             clients: self.roster.stats(self.sweepers.budget.used()),
             broker: self.router.broker.stats(self.published.load(Relaxed)),
             pool: self.upstream.as_ref().map(Upstream::stats),

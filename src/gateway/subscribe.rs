@@ -50,7 +50,8 @@ pub struct Subscription {
 impl Subscription {
     /// Whether Redis has taken the target away for good.
     pub fn is_revoked(&self) -> bool {
-        (self.supply.0.as_ref()).is_some_and(|lease| lease.with_state(|state| state == LeaseState::Ended))
+        (self.supply.0.as_ref())
+            .is_some_and(|lease| lease.with_state(|state| state == LeaseState::Ended))
     }
 }
 
@@ -90,7 +91,11 @@ impl Gateway {
     }
 
     /// Makes the subscription live, and answers `subscribed`.
-    pub fn subscribe(&self, request: &Request, supply: Supply) -> Result<(Subscription, Upkeep), Problem> {
+    pub fn subscribe(
+        &self,
+        request: &Request,
+        supply: Supply,
+    ) -> Result<(Subscription, Upkeep), Problem> {
         let upkeep = match &supply.0 {
             Some(lease) => lease.with_state(|state| self.join(request, state)),
             None => self.join(request, LeaseState::Live),
@@ -105,9 +110,18 @@ impl Gateway {
     }
 
     fn join(&self, request: &Request, state: LeaseState) -> Result<Upkeep, Problem> {
-        let &Request { id, target, options, outbox, count } = request;
+        let &Request {
+            id,
+            target,
+            options,
+            outbox,
+            count,
+        } = request;
         if state == LeaseState::Ended {
-            return Err(Problem::new(Code::UpstreamRefused, format!("Redis no longer allows {target}.")));
+            return Err(Problem::new(
+                Code::UpstreamRefused,
+                format!("Redis no longer allows {target}."),
+            ));
         }
         let rule = self.router.history.serving(target);
         let log = rule.map(|rule| rule.log());
@@ -115,22 +129,40 @@ impl Gateway {
             Some(log) => {
                 let (replay, missed) = Replay::begin(log, target, options.since, options.last);
                 let cursor = replay.cursor(log);
-                ((!replay.is_done(log)).then_some(replay), Some(cursor), missed)
+                (
+                    (!replay.is_done(log)).then_some(replay),
+                    Some(cursor),
+                    missed,
+                )
             }
             None => (None, None, options.since.is_some()),
         };
         let greetings = [
-            Some(ServerFrame::Subscribed { target, count, cursor }.answering(id)),
+            Some(
+                ServerFrame::Subscribed {
+                    target,
+                    count,
+                    cursor,
+                }
+                .answering(id),
+            ),
             missed.then(|| gap(target, GapReason::History)),
-            (state == LeaseState::Interrupted).then(|| ServerFrame::Interrupted { target }.encode()),
+            (state == LeaseState::Interrupted)
+                .then(|| ServerFrame::Interrupted { target }.encode()),
         ];
-        let throttle = (options.throttle).map(|interval| Throttle::new(target.clone(), outbox.clone(), interval));
+        let throttle = (options.throttle)
+            .map(|interval| Throttle::new(target.clone(), outbox.clone(), interval));
         let subscriber = Subscriber {
             outbox: outbox.clone(),
             throttle: throttle.clone(),
             replaying: replay.is_some(),
         };
-        (self.router.broker).join(target, rule.is_some(), subscriber, greetings.into_iter().flatten())?;
+        (self.router.broker).join(
+            target,
+            rule.is_some(),
+            subscriber,
+            greetings.into_iter().flatten(),
+        )?;
 
         let catch_up = rule.zip(replay).map(|(rule, replay)| CatchUp {
             router: self.router.clone(),
@@ -143,7 +175,10 @@ impl Gateway {
         let needs_upkeep = catch_up.is_some() || throttle.is_some();
         let upkeep = async move {
             let catching_up = OptionFuture::from(catch_up.map(CatchUp::run));
-            tokio::join!(catching_up, OptionFuture::from(throttle.as_deref().map(Throttle::run)));
+            tokio::join!(
+                catching_up,
+                OptionFuture::from(throttle.as_deref().map(Throttle::run))
+            );
         };
         Ok(needs_upkeep.then(|| upkeep.boxed()))
     }
@@ -151,11 +186,15 @@ impl Gateway {
     /// A channel's newest messages, as the pieces of a JSON array's items.
     pub fn newest(&self, target: &Target, count: usize) -> Result<Vec<[Bytes; 2]>, Problem> {
         let rule = self.router.history.serving(target).ok_or_else(|| {
-            Problem::new(Code::NotFound, format!("No [[history]] rule records {target}."))
+            Problem::new(
+                Code::NotFound,
+                format!("No [[history]] rule records {target}."),
+            )
         })?;
         let log = rule.log();
         let messages = log.newest(&target.name, count);
-        Ok(messages.map(|message| message.json(target.kind, &target.name)).collect())
+        Ok(messages
+            .map(|message| message.json(target.kind, &target.name))
+            .collect())
     }
 }
-

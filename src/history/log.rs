@@ -115,10 +115,20 @@ impl Log {
             lost: self.floor,
         });
         // What came before a missing message must not pass for the current value.
-        let room = if body.is_some() { self.settings.size.get() - 1 } else { 0 };
+        let room = if body.is_some() {
+            self.settings.size.get() - 1
+        } else {
+            0
+        };
         let mut lost = None;
-        for position in kept.positions.drain(..kept.positions.len().saturating_sub(room)) {
-            self.bytes -= self.entries.remove(&position).map_or(0, |entry| entry.cost());
+        for position in kept
+            .positions
+            .drain(..kept.positions.len().saturating_sub(room))
+        {
+            self.bytes -= self
+                .entries
+                .remove(&position)
+                .map_or(0, |entry| entry.cost());
             lost = Some(position);
         }
         if let Some(lost) = body.map_or(Some(self.head), |_| lost) {
@@ -154,7 +164,9 @@ impl Log {
 
     pub(super) fn advance_clock(&mut self, now: Instant) {
         self.now = now;
-        while (self.entries.first_key_value()).is_some_and(|(_, entry)| entry.at + self.settings.ttl.0 <= now) {
+        while (self.entries.first_key_value())
+            .is_some_and(|(_, entry)| entry.at + self.settings.ttl.0 <= now)
+        {
             self.drop_oldest();
         }
     }
@@ -165,7 +177,11 @@ impl Log {
         };
         self.floor = position;
         self.bytes -= entry.cost();
-        while self.losses.first_key_value().is_some_and(|(lost, _)| *lost <= position) {
+        while self
+            .losses
+            .first_key_value()
+            .is_some_and(|(lost, _)| *lost <= position)
+        {
             self.losses.pop_first();
         }
         match self.channels.get_mut(&entry.channel) {
@@ -186,7 +202,11 @@ impl Log {
     pub(super) fn has_hole_after(&self, position: u64, target: &Target) -> bool {
         let name = target.name.as_bytes();
         if target.kind == Kind::Channel {
-            return self.channels.get(name).map_or(self.floor, |channel| channel.lost) > position;
+            return self
+                .channels
+                .get(name)
+                .map_or(self.floor, |channel| channel.lost)
+                > position;
         }
         let mut later_losses = self.losses.range(position + 1..);
         self.floor > position || later_losses.any(|(_, channel)| glob::matches(name, channel))
@@ -204,7 +224,11 @@ impl Log {
     /// A channel's newest `count` messages, oldest first.
     pub fn newest(&self, channel: &str, count: usize) -> impl Iterator<Item = Message<'_>> {
         (self.channels.get(channel.as_bytes()).into_iter())
-            .flat_map(move |channel| channel.positions.range(channel.positions.len().saturating_sub(count)..))
+            .flat_map(move |channel| {
+                channel
+                    .positions
+                    .range(channel.positions.len().saturating_sub(count)..)
+            })
             .filter_map(|position| self.message_at(*position))
     }
 

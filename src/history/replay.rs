@@ -90,13 +90,21 @@ impl Replay {
         let candidates = self.candidates(log);
         let mut passed = 0;
         for &position in &candidates {
-            if let Some(message) = log.message_at(position).filter(|message| self.is_due(log, message, position)) {
-                let size = message.body.size() + message.channel.len() + self.target.name.len() + ENVELOPE;
+            if let Some(message) = log
+                .message_at(position)
+                .filter(|message| self.is_due(log, message, position))
+            {
+                let size =
+                    message.body.size() + message.channel.len() + self.target.name.len() + ENVELOPE;
                 if passed > 0 && passed + size > room {
                     return;
                 }
                 passed += size;
-                pass(if position > self.all_after { Step::Missed(message) } else { Step::Recent(message) });
+                pass(if position > self.all_after {
+                    Step::Missed(message)
+                } else {
+                    Step::Recent(message)
+                });
             }
             self.position = position;
         }
@@ -112,7 +120,12 @@ impl Replay {
             return later.map(|(position, _)| *position).take(PAGE).collect();
         };
         let mut positions: Vec<_> = (channels.into_iter())
-            .flat_map(|channel| channel.positions.range(channel.count_through(self.position)..).take(PAGE))
+            .flat_map(|channel| {
+                channel
+                    .positions
+                    .range(channel.count_through(self.position)..)
+                    .take(PAGE)
+            })
             .copied()
             .collect();
         positions.sort_unstable();
@@ -122,13 +135,17 @@ impl Replay {
 
     fn few_channels<'a>(&self, log: &'a Log) -> Option<Vec<&'a Channel>> {
         if self.target.kind == Kind::Channel {
-            return Some(Vec::from_iter(log.channels.get(self.target.name.as_bytes())));
+            return Some(Vec::from_iter(
+                log.channels.get(self.target.name.as_bytes()),
+            ));
         }
         let prefix = glob::literal_prefix(&self.target.name).as_bytes();
-        let channels: Vec<_> = (log.channels.range::<[u8], _>((Bound::Included(prefix), Bound::Unbounded)))
-            .map_while(|(name, channel)| name.starts_with(prefix).then_some(channel))
-            .take(FEW_CHANNELS + 1)
-            .collect();
+        let channels: Vec<_> = (log
+            .channels
+            .range::<[u8], _>((Bound::Included(prefix), Bound::Unbounded)))
+        .map_while(|(name, channel)| name.starts_with(prefix).then_some(channel))
+        .take(FEW_CHANNELS + 1)
+        .collect();
         (channels.len() <= FEW_CHANNELS).then_some(channels)
     }
 
@@ -136,7 +153,9 @@ impl Replay {
         let is_among_last = |channel: &Channel| {
             channel.count_through(self.all_after) - channel.count_through(position) < self.last
         };
-        (self.target.kind == Kind::Channel || glob::matches(self.target.name.as_bytes(), message.channel))
-            && (position > self.all_after || log.channels.get(message.channel).is_some_and(is_among_last))
+        (self.target.kind == Kind::Channel
+            || glob::matches(self.target.name.as_bytes(), message.channel))
+            && (position > self.all_after
+                || log.channels.get(message.channel).is_some_and(is_among_last))
     }
 }

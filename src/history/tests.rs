@@ -15,7 +15,11 @@ fn settings(prefix: &str, size: usize, max_memory: usize) -> RuleSettings {
 }
 
 fn target(name: &str) -> Target {
-    let kind = if name.contains('*') { Kind::Pattern } else { Kind::Channel };
+    let kind = if name.contains('*') {
+        Kind::Pattern
+    } else {
+        Kind::Channel
+    };
     Target::new(kind, name).unwrap()
 }
 
@@ -27,7 +31,9 @@ fn record(log: &mut Log, channel: &str) -> Cursor {
 fn page(replay: &mut Replay, log: &Log, room: usize) -> Vec<Option<u64>> {
     let mut seen = Vec::new();
     replay.page(log, room, |step| match step {
-        Step::Recent(message) | Step::Missed(message) => seen.push(Some(message.cursor.unwrap().position)),
+        Step::Recent(message) | Step::Missed(message) => {
+            seen.push(Some(message.cursor.unwrap().position))
+        }
         Step::Gap => seen.push(None),
     });
     seen

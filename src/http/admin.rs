@@ -1,7 +1,5 @@
 //! What operators ask.
 
-use std::collections::BTreeMap;
-
 use axum::{
     Json,
     body::Body,
@@ -81,7 +79,8 @@ pub async fn targets(State(gateway): Shared, _: Admin, uri: Uri) -> Result<Json<
 )]
 pub async fn clients(State(gateway): Shared, _: Admin, uri: Uri) -> Result<Json<Clients>, Problem> {
     let query = Query::parse(uri.query())?;
-    let (total, clients) = (gateway.roster).search(query.get("user")?, query.get("match")?, rows(&query)?);
+    let (total, clients) =
+        (gateway.roster).search(query.get("user")?, query.get("match")?, rows(&query)?);
     Ok(Json(Clients { total, clients }))
 }
 
@@ -93,12 +92,19 @@ pub async fn clients(State(gateway): Shared, _: Admin, uri: Uri) -> Result<Json<
     params(("id" = String, Path, description = "As in the client's `hello` frame")),
     responses((status = 204, description = "It is being closed")),
 )]
-pub async fn disconnect(State(gateway): Shared, Admin(admin): Admin, uri: Uri) -> Result<StatusCode, Problem> {
+pub async fn disconnect(
+    State(gateway): Shared,
+    Admin(admin): Admin,
+    uri: Uri,
+) -> Result<StatusCode, Problem> {
     let id = uri.path().rsplit('/').next().unwrap_or_default();
     if gateway.disconnect(id, &admin) {
         return Ok(StatusCode::NO_CONTENT);
     }
-    Err(Problem::new(Code::NotFound, format!("No client has the id {id:.64}.")))
+    Err(Problem::new(
+        Code::NotFound,
+        format!("No client has the id {id:.64}."),
+    ))
 }
 
 /// Every setting, with its origin
@@ -121,8 +127,15 @@ pub async fn config(State(gateway): Shared, _: Admin) -> Json<IndexMap<String, E
     ),
     responses((status = 200, description = "The settings now", body = BTreeMap<String, Entry>)),
 )]
-pub async fn change_config(State(gateway): Shared, Admin(admin): Admin, body: Body) -> Result<Json<IndexMap<String, Entry>>, Problem> {
-    let (size, time) = (gateway.limits.max_batch_size, gateway.limits.request_timeout);
+pub async fn change_config(
+    State(gateway): Shared,
+    Admin(admin): Admin,
+    body: Body,
+) -> Result<Json<IndexMap<String, Entry>>, Problem> {
+    let (size, time) = (
+        gateway.limits.max_batch_size,
+        gateway.limits.request_timeout,
+    );
     let body = body::read(body, size, "limits.max_batch_size", time).await?;
     gateway.change_settings(&protocol::parse_object(&body)?, &admin)?;
     Ok(Json(gateway.settings()))

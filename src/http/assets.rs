@@ -19,7 +19,10 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct Files;
 
 pub fn policy() -> SetResponseHeaderLayer<HeaderValue> {
-    SetResponseHeaderLayer::overriding(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY))
+    SetResponseHeaderLayer::overriding(
+        header::CONTENT_SECURITY_POLICY,
+        HeaderValue::from_static(POLICY),
+    )
 }
 
 pub async fn serve(uri: Uri, request_headers: HeaderMap) -> Response {
@@ -30,7 +33,10 @@ pub async fn serve(uri: Uri, request_headers: HeaderMap) -> Response {
     let Some(file) = Files::get(path) else {
         return error::not_found(uri).await.into_response();
     };
-    let tag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(file.metadata.sha256_hash()));
+    let tag = format!(
+        "\"{}\"",
+        BASE64_URL_SAFE_NO_PAD.encode(file.metadata.sha256_hash())
+    );
     let headers = [
         (header::CONTENT_TYPE, file.metadata.mimetype()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -38,7 +44,10 @@ pub async fn serve(uri: Uri, request_headers: HeaderMap) -> Response {
         (header::CACHE_CONTROL, "no-cache"),
         (header::ETAG, &tag),
     ];
-    if request_headers.get(header::IF_NONE_MATCH).is_some_and(|cached| *cached == tag) {
+    if request_headers
+        .get(header::IF_NONE_MATCH)
+        .is_some_and(|cached| *cached == tag)
+    {
         return (StatusCode::NOT_MODIFIED, headers).into_response();
     }
     (headers, file.data).into_response()

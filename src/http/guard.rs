@@ -24,7 +24,9 @@ pub async fn check_site(State(gateway): Shared, request: Request, next: Next) ->
     if !is_probe && let Err(problem) = gateway.access.check_request(headers) {
         return problem.into_response();
     }
-    let origin = headers.get(header::ORIGIN).and_then(|origin| origin.to_str().ok());
+    let origin = headers
+        .get(header::ORIGIN)
+        .and_then(|origin| origin.to_str().ok());
     if !origin.is_some_and(|origin| gateway.access.allows_cors(origin)) {
         return next.run(request).await;
     }
@@ -34,7 +36,9 @@ pub async fn check_site(State(gateway): Shared, request: Request, next: Next) ->
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([header::RETRY_AFTER])
         .max_age(PREFLIGHT_LIFETIME);
-    Box::pin(cors.layer(next).oneshot(request)).await.into_response()
+    Box::pin(cors.layer(next).oneshot(request))
+        .await
+        .into_response()
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -46,7 +50,10 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 impl FromRequestParts<Arc<Gateway>> for Caller {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Problem> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        gateway: &Arc<Gateway>,
+    ) -> Result<Self, Problem> {
         gateway.access.identify(bearer(&parts.headers)).await
     }
 }
@@ -57,7 +64,10 @@ pub struct Admin(pub Caller);
 impl FromRequestParts<Arc<Gateway>> for Admin {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Problem> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        gateway: &Arc<Gateway>,
+    ) -> Result<Self, Problem> {
         let caller = Caller::from_request_parts(parts, gateway).await?;
         caller.may_admin()?;
         Ok(Self(caller))

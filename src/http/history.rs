@@ -32,9 +32,15 @@ use crate::{
     ),
     responses((status = 200, description = "Message frames, oldest first", body = spec::Recorded)),
 )]
-pub async fn newest(State(gateway): Shared, caller: Caller, uri: Uri) -> Result<impl IntoResponse, Problem> {
+pub async fn newest(
+    State(gateway): Shared,
+    caller: Caller,
+    uri: Uri,
+) -> Result<impl IntoResponse, Problem> {
     let target = target_in_path(Kind::Channel, &uri)?;
-    let count = Query::parse(uri.query())?.number("last", Options::MAX_LAST)?.unwrap_or(1);
+    let count = Query::parse(uri.query())?
+        .number("last", Options::MAX_LAST)?
+        .unwrap_or(1);
     caller.may_subscribe(&target)?;
     let permit = gateway.admit(Route::History, &caller).await?;
     let messages = gateway.newest(&target, count as usize)?;
@@ -48,6 +54,9 @@ pub async fn newest(State(gateway): Shared, caller: Caller, uri: Uri) -> Result<
     }
     pieces.push("]}".into());
     let body = Body::from_stream(stream::iter(pieces.into_iter().map(Ok::<_, Infallible>)));
-    let headers = [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
+    let headers = [
+        (header::CONTENT_TYPE, "application/json"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
     Ok((headers, body))
 }

@@ -114,15 +114,26 @@ impl Page<'_> {
     }
 
     fn one(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
-        metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
+        metric.encode(
+            self.0
+                .encode_descriptor(name, help, None, metric.metric_type())?,
+        )
     }
 
-    fn by<M: EncodeMetric>(&mut self, key: &str, name: &str, help: &str, rows: impl IntoIterator<Item = (String, M)>) -> fmt::Result {
+    fn by<M: EncodeMetric>(
+        &mut self,
+        key: &str,
+        name: &str,
+        help: &str,
+        rows: impl IntoIterator<Item = (String, M)>,
+    ) -> fmt::Result {
         let mut rows = rows.into_iter().peekable();
         let Some((_, first)) = rows.peek() else {
             return Ok(());
         };
-        let mut family = self.0.encode_descriptor(name, help, None, first.metric_type())?;
+        let mut family = self
+            .0
+            .encode_descriptor(name, help, None, first.metric_type())?;
         rows.try_for_each(|(value, metric)| metric.encode(family.encode_family(&[(key, value)])?))
     }
 }

@@ -55,7 +55,9 @@ pub enum PublishAnswer {
     responses((status = 200, description = "Published", body = Published)),
 )]
 pub async fn to_channel(
-    State(gateway): Shared, caller: Caller, request: Request,
+    State(gateway): Shared,
+    caller: Caller,
+    request: Request,
 ) -> Result<Json<Published>, Problem> {
     publish_body(gateway, &caller, Kind::Channel, request).await
 }
@@ -74,7 +76,9 @@ pub async fn to_channel(
     responses((status = 200, description = "Published", body = Published)),
 )]
 pub async fn to_shard(
-    State(gateway): Shared, caller: Caller, request: Request,
+    State(gateway): Shared,
+    caller: Caller,
+    request: Request,
 ) -> Result<Json<Published>, Problem> {
     publish_body(gateway, &caller, Kind::Shard, request).await
 }
@@ -92,7 +96,9 @@ pub async fn to_shard(
     responses((status = 200, description = "The result, or one for each item", body = PublishAnswer)),
 )]
 pub async fn json(
-    State(gateway): Shared, caller: Caller, request: Request,
+    State(gateway): Shared,
+    caller: Caller,
+    request: Request,
 ) -> Result<Json<PublishAnswer>, Problem> {
     caller.may_publish_anything()?;
     let permit = gateway.admit(Route::Batch, &caller).await?;
@@ -109,7 +115,8 @@ pub async fn json(
         }
         PublishRequest::Batch(batch) => {
             for (index, publication) in batch.iter().enumerate() {
-                (caller.may_publish(&publication.target)).map_err(|problem| problem.at_index(index))?;
+                (caller.may_publish(&publication.target))
+                    .map_err(|problem| problem.at_index(index))?;
             }
             let outcomes = gateway.publish_batch(batch, permit).await?.into_iter();
             let results = outcomes.map(|outcome| match outcome {
@@ -124,7 +131,9 @@ pub async fn json(
 }
 
 async fn publish_body(
-    gateway: Arc<Gateway>, caller: &Caller, kind: Kind,
+    gateway: Arc<Gateway>,
+    caller: &Caller,
+    kind: Kind,
     request: Request,
 ) -> Result<Json<Published>, Problem> {
     let target = target_in_path(kind, request.uri())?;

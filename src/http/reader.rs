@@ -46,15 +46,19 @@ impl Reader {
         }
     }
 
-    pub fn poll_message(&mut self, socket: &TcpStream, context: &mut Context) -> Poll<Result<Message, Ending>> {
-            loop {
-                while let Some(length) = self.whole_frame()? {
-                    if let Some(message) = self.parse(length)? {
-                        return Poll::Ready(Ok(message));
-                    }
+    pub fn poll_message(
+        &mut self,
+        socket: &TcpStream,
+        context: &mut Context,
+    ) -> Poll<Result<Message, Ending>> {
+        loop {
+            while let Some(length) = self.whole_frame()? {
+                if let Some(message) = self.parse(length)? {
+                    return Poll::Ready(Ok(message));
                 }
-                ready!(self.poll_fill(socket, context))?;
             }
+            ready!(self.poll_fill(socket, context))?;
+        }
     }
 
     fn poll_fill(&mut self, socket: &TcpStream, context: &mut Context) -> Poll<Result<(), Ending>> {

@@ -46,7 +46,12 @@ impl Arrival {
     }
 
     fn start(self, gateway: &Arc<Gateway>, released: Released) {
-        let outbox = Outbox::new(self.seat.id(), self.transport, released.socket, gateway.sweepers.clone());
+        let outbox = Outbox::new(
+            self.seat.id(),
+            self.transport,
+            released.socket,
+            gateway.sweepers.clone(),
+        );
         outbox.send(Frame::raw(released.head));
         let mut client = Client::new(gateway.clone(), self.seat, outbox.clone(), self.caller);
         match self.admission {
@@ -103,9 +108,12 @@ impl Session {
     }
 
     async fn converse(&mut self) -> Ending {
-        let mut timer = pin!(sleep_until(self.last_ping + self.gateway.limits.ping_interval.0));
+        let mut timer = pin!(sleep_until(
+            self.last_ping + self.gateway.limits.ping_interval.0
+        ));
         loop {
-            let step: Step = match poll_fn(|context| self.poll_input(timer.as_mut(), context)).await {
+            let step: Step = match poll_fn(|context| self.poll_input(timer.as_mut(), context)).await
+            {
                 Ok(Input::Message(message)) => Box::pin(self.receive(*message)),
                 Ok(Input::Event(event)) => Box::pin(self.client.attend(*event)),
                 Err(ending) => return ending,
@@ -114,7 +122,11 @@ impl Session {
         }
     }
 
-    fn poll_input(&mut self, mut timer: Pin<&mut Sleep>, context: &mut Context) -> Poll<Result<Input, Ending>> {
+    fn poll_input(
+        &mut self,
+        mut timer: Pin<&mut Sleep>,
+        context: &mut Context,
+    ) -> Poll<Result<Input, Ending>> {
         if self.outbox.is_ending() {
             // Commands that were already read must not run after, say, a refused credential.
             return Poll::Pending;
@@ -127,8 +139,11 @@ impl Session {
         }
         let socket = self.outbox.socket();
         match self.outbox.transport() {
-            Transport::WebSocket => (self.reader.poll_message(socket, context)).map_ok(|message| Input::Message(message.into())),
-            Transport::Events => pin!(discard_input(socket)).poll(context).map(|()| Err(Ending::ClientClosed)),
+            Transport::WebSocket => (self.reader.poll_message(socket, context))
+                .map_ok(|message| Input::Message(message.into())),
+            Transport::Events => pin!(discard_input(socket))
+                .poll(context)
+                .map(|()| Err(Ending::ClientClosed)),
         }
     }
 
@@ -155,7 +170,10 @@ impl Session {
 
     async fn receive(&mut self, message: Message) {
         // A client that sends too fast is read more slowly, never refused.
-        if let Some(turn) = self.pace.take(Instant::now(), self.gateway.limits.commands_per_second) {
+        if let Some(turn) = self
+            .pace
+            .take(Instant::now(), self.gateway.limits.commands_per_second)
+        {
             sleep_until(turn).await;
         }
         // Replies are work for the sweepers too, and one read can hold hundreds of commands.

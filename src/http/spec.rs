@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use axum::{http::header, response::IntoResponse};
 use utoipa::{
     IntoParams, Modify, OpenApi, ToSchema,
-    openapi::{self, Content, Ref, ResponseBuilder, security::{HttpAuthScheme, HttpBuilder, SecurityScheme}},
+    openapi::{
+        self, Content, Ref, ResponseBuilder,
+        security::{HttpAuthScheme, HttpBuilder, SecurityScheme},
+    },
 };
 use utoipa_swagger_ui::{Config, SwaggerUi};
 

@@ -20,7 +20,12 @@ use crate::{limit::Route, outbox::Transport, problem::Problem, protocol::Query};
     params(spec::SubscribeQuery),
     responses((status = 101, description = "The socket is open")),
 )]
-pub async fn websocket(State(gateway): Shared, method: Method, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
+pub async fn websocket(
+    State(gateway): Shared,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
     let accept_key = accept_key(&method, &headers)?;
     let query = Query::parse(uri.query())?;
     let (targets, options) = query.subscriptions()?;
@@ -57,12 +62,22 @@ pub async fn websocket(State(gateway): Shared, method: Method, uri: Uri, headers
     params(spec::SubscribeQuery),
     responses((status = 200, description = "The stream", content_type = "text/event-stream", body = String)),
 )]
-pub async fn events(State(gateway): Shared, method: Method, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
+pub async fn events(
+    State(gateway): Shared,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
     let query = Query::parse(uri.query())?;
     let (targets, options) = query.subscriptions()?;
-    let caller = gateway.access.identify(credential(&query, &headers)?).await?;
+    let caller = gateway
+        .access
+        .identify(credential(&query, &headers)?)
+        .await?;
     // There will be no command to put it right, and a refusal stops an EventSource from retrying.
-    targets.iter().try_for_each(|target| caller.may_subscribe(target))?;
+    targets
+        .iter()
+        .try_for_each(|target| caller.may_subscribe(target))?;
     caller.may_subscribe_to_anything()?;
     let headers = [
         ("content-type", "text/event-stream"),
@@ -109,4 +124,3 @@ fn accept_key(method: &Method, headers: &HeaderMap) -> Result<String, Problem> {
         )),
     }
 }
-

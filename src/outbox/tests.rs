@@ -18,7 +18,10 @@ async fn connect(sweepers: &Arc<Sweepers>) -> (Arc<Outbox>, TcpStream) {
     let reader = TcpStream::connect(listener.local_addr().unwrap()).await;
     let (socket, _) = listener.accept().await.unwrap();
     socket.writable().await.unwrap();
-    (Outbox::new(1, Transport::WebSocket, socket, sweepers.clone()), reader.unwrap())
+    (
+        Outbox::new(1, Transport::WebSocket, socket, sweepers.clone()),
+        reader.unwrap(),
+    )
 }
 
 #[tokio::test]

@@ -129,7 +129,10 @@ impl<'a> Fields<'a> {
         let target = self.target()?.ok_or_else(|| {
             Problem::bad_request("A subscribe needs a \"channel\", a \"pattern\" or a \"shard\".")
         })?;
-        let since = self.since.map(|since| json::string("since", since)).transpose()?;
+        let since = self
+            .since
+            .map(|since| json::string("since", since))
+            .transpose()?;
         let [last, throttle_ms] = [self.last, self.throttle_ms].map(|raw| raw.map(RawValue::get));
         let options = Options::parse(since.as_deref(), last, throttle_ms)?;
         Ok(Action::Subscribe(target, options))

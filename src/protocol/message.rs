@@ -71,7 +71,11 @@ impl Cursor {
             return Self::FOREIGN;
         };
         let cursor = Self { epoch, position };
-        if cursor.to_string() == text { cursor } else { Self::FOREIGN }
+        if cursor.to_string() == text {
+            cursor
+        } else {
+            Self::FOREIGN
+        }
     }
 }
 

@@ -23,8 +23,9 @@ impl Options {
         throttle_ms: Option<&str>,
     ) -> Result<Self, Problem> {
         let last = last.map_or(Ok(0), |text| number("last", text, Self::MAX_LAST))?;
-        let throttle_ms =
-            throttle_ms.map_or(Ok(0), |text| number("throttle_ms", text, Self::MAX_THROTTLE_MS))?;
+        let throttle_ms = throttle_ms.map_or(Ok(0), |text| {
+            number("throttle_ms", text, Self::MAX_THROTTLE_MS)
+        })?;
         Ok(Self {
             since: since.map(Cursor::parse),
             last: last as usize,

@@ -31,13 +31,18 @@ impl Query {
         let mut values = self.0.iter().filter(|(given, _)| given == key);
         match (values.next(), values.next()) {
             (value, None) => Ok(value.map(|(_, value)| value.as_str())),
-            _ => Err(Problem::bad_request(format!("The query gives \"{key}\" more than once."))),
+            _ => Err(Problem::bad_request(format!(
+                "The query gives \"{key}\" more than once."
+            ))),
         }
     }
 
     /// A parameter that is a whole number up to `max`.
     pub fn number(&self, key: &str, max: u64) -> Result<Option<u64>, Problem> {
-        (self.get(key)?.map(|text| super::options::number(key, text, max))).transpose()
+        (self
+            .get(key)?
+            .map(|text| super::options::number(key, text, max)))
+        .transpose()
     }
 
     /// What to subscribe to as a connection opens, in the order given, and how.

@@ -91,4 +91,3 @@ impl ServerFrame<'_> {
         Frame::text(&json, &Bytes::new())
     }
 }
-
