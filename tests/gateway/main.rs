@@ -14,6 +14,7 @@ mod drain;
 mod limits;
 mod payloads;
 mod protocol;
+mod redis;
 mod routes;
 mod settings;
 mod slow_clients;

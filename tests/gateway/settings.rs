@@ -106,15 +106,17 @@ async fn an_invalid_value_stops_the_start_and_its_setting_is_named() {
     assert_mentions(Gateway::setup().listen("nowhere").refused().await, "listen");
 }
 
-/// A duration that overflows the clock is either refused or treated as for ever.
+/// A value that overflows the clock or the address space is either refused or taken as no limit.
 #[tokio::test]
-async fn an_enormous_duration_causes_no_panic() {
-    for path in [
-        "limits.ping_interval",
-        "limits.request_timeout",
-        "limits.write_timeout",
+async fn an_enormous_duration_or_size_causes_no_panic() {
+    for (path, value) in [
+        ("limits.ping_interval", "500000000000years"),
+        ("limits.request_timeout", "500000000000years"),
+        ("limits.write_timeout", "500000000000years"),
+        ("limits.max_payload", "18446744073709551615"),
+        ("limits.client_queue", "18446744073709551615"),
     ] {
-        let setup = Gateway::setup().set(path, "500000000000years");
+        let setup = Gateway::setup().set(path, value);
         match setup.try_start().await {
             Ok(gateway) => {
                 let mut client = gateway.subscriber("channel=a").await;

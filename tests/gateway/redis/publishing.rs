@@ -1,0 +1,113 @@
+//! A publisher is told the truth about its message, and no message is sent twice.
+
+use futures_util::future::join_all;
+
+use super::harness::*;
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_publish_while_redis_is_away_is_safe_to_retry() {
+    let mut redis = RedisServer::start().await;
+    let gateway = Gateway::setup().redis(redis.url()).start().await;
+    let mut client = gateway.connect().await;
+    redis.stop();
+    gateway.wait_for_status("/readyz?strict", 503).await;
+
+    let item = json!({"type": "publish", "channel": "a", "data": "refused"});
+    let answer = gateway.post("/v1/channels/a", "refused").await;
+    answer.problem(503, "upstream_unavailable");
+    let results = gateway.batch([item.clone()]).await.ok();
+    assert_has(
+        &results,
+        json!({"results": [{"code": "upstream_unavailable"}]}),
+    );
+    client.send(item).await;
+    client.expect_error("upstream_unavailable").await;
+
+    redis.start_again().await;
+    wait_until_strictly_ready(&gateway).await;
+    gateway.publish("a", "retried").await;
+    assert_mentions(
+        redis.text("INFO commandstats").await,
+        "cmdstat_publish:calls=1,",
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_unanswered_publish_has_an_unknown_outcome_and_is_not_sent_again() {
+    for is_cut in [false, true] {
+        let setup = Gateway::setup().set("redis.command_timeout", "1s");
+        let (gateway, proxy, redis) = proxied(setup).await;
+        let mut subscriber = redis.connect().await;
+        subscriber.run("SUBSCRIBE a").await;
+
+        proxy.hold_replies();
+        let (answer, ()) = tokio::join!(gateway.post("/v1/channels/a", "once"), async {
+            assert_eq!(subscriber.next().await.unwrap()[2], "once");
+            if is_cut {
+                proxy.cut();
+            }
+        });
+        answer.problem(504, "outcome_unknown");
+
+        proxy.heal();
+        wait_until_strictly_ready(&gateway).await;
+        assert_eq!(
+            gateway.publish("nobody", "x").await,
+            0,
+            "a late reply was taken for its own"
+        );
+        gateway.publish("a", "next").await;
+        assert_eq!(subscriber.next().await.unwrap()[2], "next");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_broken_connection_is_replaced_before_a_publish_needs_it() {
+    let (gateway, proxy, _redis) = proxied(Gateway::setup()).await;
+    gateway.publish("a", "x").await;
+    let dials = proxy.dials();
+    proxy.cut();
+    eventually("a redial", async || proxy.dials() > dials).await;
+    wait_until_strictly_ready(&gateway).await;
+    gateway.publish("a", "x").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn concurrent_publishes_share_a_connection_without_waiting_for_each_other() {
+    let (gateway, proxy, redis) = proxied(patient(Gateway::setup())).await;
+    let mut subscriber = redis.connect().await;
+    subscriber.run("SUBSCRIBE heard").await;
+
+    proxy.hold_replies();
+    let publishes = (0..100).map(|n| gateway.publish(["heard", "unheard"][n % 2], "x"));
+    let (receivers, ()) = tokio::join!(join_all(publishes), async {
+        redis
+            .wait_for("INFO commandstats", "cmdstat_publish:calls=100,")
+            .await;
+        proxy.heal();
+    });
+    assert_eq!(receivers, [1, 0].repeat(50));
+    assert!(proxy.dials() <= 4, "{} connections", proxy.dials());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_publish_waiting_for_redis_is_answered_during_a_drain() {
+    let setup = patient(Gateway::setup()).set("shutdown_grace", "1h");
+    let (mut gateway, proxy, redis) = proxied(setup).await;
+    proxy.hold_replies();
+    let (answer, ()) = tokio::join!(gateway.post("/v1/channels/a", "x"), async {
+        redis
+            .wait_for("INFO commandstats", "cmdstat_publish:")
+            .await;
+        gateway.process.signal(Signal::TERM);
+        gateway.wait_until_not_listening().await;
+        proxy.heal();
+    });
+    assert_eq!(answer.receivers(), 0);
+    assert_eq!(gateway.process.exit().await.code, Some(0));
+}

@@ -1,0 +1,117 @@
+//! A subscribe that fails says why, and leaves nothing behind.
+
+use super::harness::*;
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_full_pool_an_unreachable_redis_and_a_withheld_ack_are_three_causes() {
+    let setup = patient(pool_of(1, 2)).set("redis.subscribe_timeout", "1s");
+    let (gateway, proxy, _redis) = proxied(setup).await;
+    let mut client = gateway.subscriber("channel=a&channel=b").await;
+
+    client.send(subscribe("channel", "c")).await;
+    expect_timeout(&mut client, "pool_full").await;
+    client.unsubscribe("channel", "b").await;
+    gateway
+        .wait_for_stats(json!({"pool": {"slots_used": 1}}))
+        .await;
+
+    proxy.hold_replies();
+    client.send(subscribe("channel", "d")).await;
+    expect_timeout(&mut client, "ack").await;
+
+    proxy.refuse();
+    proxy.cut();
+    expect_interrupted(&mut client, &[("channel", "a")]).await;
+    client.send(subscribe("channel", "e")).await;
+    expect_timeout(&mut client, "connect").await;
+
+    let timeouts = json!({"pool_full": 1, "ack": 1, "connect": 1});
+    gateway
+        .wait_for_stats(json!({"pool": {"timeouts": timeouts}}))
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_subscribe_fails_while_redis_is_away_and_succeeds_once_it_is_back() {
+    let mut redis = RedisServer::setup().stopped();
+    let setup = Gateway::setup().set("redis.subscribe_timeout", "1s");
+    let gateway = setup.redis(redis.url()).start_unready().await;
+    let mut client = gateway.connect().await;
+    client.send(subscribe("channel", "a")).await;
+    expect_timeout(&mut client, "connect").await;
+
+    redis.start_again().await;
+    wait_until_strictly_ready(&gateway).await;
+    client.subscribe("channel", "a").await;
+    expect_delivery(&gateway, &mut client, &[("channel", "a")]).await;
+    assert_has(&gateway.stats().await, json!({"pool": {"slots_used": 1}}));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_subscribe_waits_for_a_redis_that_comes_in_time() {
+    let mut redis = RedisServer::setup().stopped();
+    let setup = Gateway::setup().set("redis.subscribe_timeout", "1h");
+    let gateway = setup.redis(redis.url()).start_unready().await;
+    let mut client = gateway.connect().await;
+    client.send(subscribe("channel", "a")).await;
+    client.expect_quiet().await;
+
+    redis.start_again().await;
+    client
+        .expect(json!({"type": "subscribed", "channel": "a"}))
+        .await;
+    redis.run("PUBLISH a x").await;
+    client.expect_data("x").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn subscriptions_acknowledged_too_late_are_undone() {
+    let setup = patient(Gateway::setup()).set("redis.subscribe_timeout", "1s");
+    let (gateway, proxy, redis) = proxied(setup).await;
+    let anchor = gateway.subscriber("channel=anchor").await;
+    proxy.hold_replies();
+    let mut clients = Vec::new();
+    for n in 0..10 {
+        let mut client = gateway.connect().await;
+        client.send(subscribe("channel", &n.to_string())).await;
+        clients.push(client);
+    }
+    redis.wait_for_subscriptions(11).await;
+    clients.drain(..5).for_each(Client::reset);
+    for client in &mut clients {
+        expect_timeout(client, "ack").await;
+    }
+    // They have taken effect, so their slots are not free yet.
+    assert_has(&gateway.stats().await, json!({"pool": {"slots_used": 11}}));
+
+    redis.run("PUBLISH 9 unwanted").await;
+    proxy.heal();
+    redis.wait_for_subscriptions(1).await;
+    for client in &mut clients {
+        client.expect_quiet().await;
+    }
+    drop((anchor, clients));
+    wait_until_clean(&gateway, &redis).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_connection_that_never_answers_an_unsubscribe_is_replaced() {
+    let setup = Gateway::setup().set("redis.command_timeout", "1s");
+    let (gateway, proxy, redis) = proxied(setup).await;
+    let kept = [("channel", "kept")];
+    let mut client = gateway.subscriber("channel=kept&channel=dropped").await;
+
+    proxy.hold_at("UNSUBSCRIBE");
+    client.unsubscribe("channel", "dropped").await;
+    expect_recovery(&mut client, &kept).await;
+    redis.wait_for_subscriptions(1).await;
+    expect_delivery(&gateway, &mut client, &kept).await;
+
+    client.close().await;
+    wait_until_clean(&gateway, &redis).await;
+}
