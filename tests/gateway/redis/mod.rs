@@ -2,10 +2,15 @@
 
 mod harness;
 
+mod acl;
 mod bad_input;
+mod cluster;
+mod cluster_changes;
 mod interop;
 mod pool;
 mod publishing;
 mod races;
 mod recovery;
+mod sentinel;
 mod timeouts;
+mod tls;

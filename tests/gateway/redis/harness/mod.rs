@@ -1,8 +1,11 @@
 //! What the Redis tests share, on top of [`crate::support`].
 
+mod cluster;
+mod documented_user;
+mod sentinels;
 mod traffic;
 
-pub use self::traffic::*;
+pub use self::{cluster::*, documented_user::*, sentinels::*, traffic::*};
 pub use crate::support::*;
 
 /// A kind and a name, such as `("shard", "a")`. A pattern here is a prefix followed by `*`.

@@ -1,0 +1,148 @@
+//! A real Redis Cluster.
+
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+const HASH_SLOT_RANGES: [&str; 3] = ["0 5460", "5461 10922", "10923 16383"];
+
+/// At the start, primary `n` owns the hash slot of name `n`.
+pub const ON_NODE: [&str; 3] = ["b", "c", "a"];
+
+/// Nodes 0 to 2 start as primaries. Where there are replicas, node `n + 3` follows node `n`.
+pub struct Cluster {
+    pub nodes: Vec<RedisServer>,
+    setup: RedisSetup,
+}
+
+impl Cluster {
+    /// Three primaries alone, which is quicker where nothing fails over.
+    pub async fn start() -> Self {
+        Self::of(RedisServer::setup(), false).await
+    }
+
+    pub async fn with_replicas() -> Self {
+        Self::of(RedisServer::setup(), true).await
+    }
+
+    pub async fn of(setup: RedisSetup, replicas: bool) -> Self {
+        let cluster = Self::unassigned(setup, if replicas { 6 } else { 3 }).await;
+        cluster.assign_hash_slots().await;
+        let pairs = || cluster.nodes.iter().zip(&cluster.nodes[3..]);
+        for (primary, replica) in pairs() {
+            let command = format!("CLUSTER REPLICATE {}", id(primary).await);
+            replica.run(&command).await;
+        }
+        for (primary, replica) in pairs() {
+            replica
+                .wait_for("INFO replication", "master_link_status:up")
+                .await;
+            let known_as_replica = format!("slave {}", id(primary).await);
+            for node in &cluster.nodes {
+                node.wait_for("CLUSTER NODES", &known_as_replica).await;
+            }
+        }
+        cluster.wait_until_up().await;
+        cluster
+    }
+
+    /// Nodes that know each other but own no hash slot: a cluster that is down.
+    pub async fn unassigned(setup: RedisSetup, count: usize) -> Self {
+        let setup = setup
+            .with("cluster-enabled yes")
+            .with("cluster-node-timeout 1500")
+            .with("cluster-replica-validity-factor 0")
+            .with("cluster-allow-replica-migration no")
+            .with("repl-ping-replica-period 1");
+        let nodes = join_all((0..count).map(|_| setup.clone().start())).await;
+        for (node, epoch) in nodes.iter().zip(1..) {
+            node.run(&format!("CLUSTER SET-CONFIG-EPOCH {epoch}")).await;
+        }
+        let cluster = Self { nodes, setup };
+        cluster.introduce().await;
+        cluster
+    }
+
+    pub async fn assign_hash_slots(&self) {
+        for (node, range) in self.nodes.iter().zip(HASH_SLOT_RANGES) {
+            node.run(&format!("CLUSTER ADDSLOTSRANGE {range}")).await;
+        }
+    }
+
+    /// The first node's URL.
+    pub fn url(&self) -> String {
+        self.nodes[0].url()
+    }
+
+    pub async fn wait_until_up(&self) {
+        for node in self.running() {
+            node.wait_for("CLUSTER INFO", "cluster_state:ok").await;
+        }
+    }
+
+    /// Adds a primary with no hash slot, and returns its index.
+    pub async fn add_node(&mut self) -> usize {
+        self.nodes.push(self.setup.clone().start().await);
+        self.introduce().await;
+        self.wait_until_up().await;
+        self.nodes.len() - 1
+    }
+
+    /// Stops a node that owns no hash slot, and has the others forget it.
+    pub async fn remove_node(&mut self, index: usize) {
+        let forget = format!("CLUSTER FORGET {}", id(&self.nodes[index]).await);
+        self.nodes[index].stop();
+        for node in self.running() {
+            // Newer servers pass the word on, so this one may have forgotten already.
+            let _ = node.connect().await.try_run(&forget).await;
+        }
+    }
+
+    /// Moves the hash slot of `name`, as `redis-cli --cluster reshard` does.
+    pub async fn migrate(&self, name: &str, from: usize, to: usize) {
+        let (from, to) = (&self.nodes[from], &self.nodes[to]);
+        let hash_slot = from.run(&format!("CLUSTER KEYSLOT {name}")).await;
+        let set = format!("CLUSTER SETSLOT {hash_slot}");
+        let (from_id, to_id) = (id(from).await, id(to).await);
+        to.run(&format!("{set} IMPORTING {from_id}")).await;
+        from.run(&format!("{set} MIGRATING {to_id}")).await;
+        to.run(&format!("{set} NODE {to_id}")).await;
+        from.run(&format!("{set} NODE {to_id}")).await;
+    }
+
+    /// Waits until node `index` is a primary, and the cluster is up.
+    pub async fn wait_for_promotion(&self, index: usize) {
+        self.nodes[index]
+            .wait_for("INFO replication", "role:master")
+            .await;
+        self.wait_until_up().await;
+    }
+
+    /// How many subscriptions each running node holds.
+    pub async fn subscriptions(&self) -> Vec<usize> {
+        join_all(self.running().map(RedisServer::subscriptions)).await
+    }
+
+    fn running(&self) -> impl Iterator<Item = &RedisServer> {
+        self.nodes.iter().filter(|node| node.is_running())
+    }
+
+    /// Has each pair meet, which is quicker than gossip.
+    async fn introduce(&self) {
+        for (index, node) in self.nodes.iter().enumerate() {
+            for earlier in &self.nodes[..index] {
+                let port = earlier.address().port();
+                node.run(&format!("CLUSTER MEET 127.0.0.1 {port}")).await;
+            }
+        }
+        for id in join_all(self.nodes.iter().map(id)).await {
+            for node in &self.nodes {
+                node.wait_for("CLUSTER NODES", &id).await;
+            }
+        }
+    }
+}
+
+async fn id(node: &RedisServer) -> String {
+    node.text("CLUSTER MYID").await
+}

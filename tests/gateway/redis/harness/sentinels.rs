@@ -1,0 +1,89 @@
+//! A real primary and replica under three Sentinels, which know them as `mymaster`.
+
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+pub struct Sentinels {
+    pub primary: RedisServer,
+    pub replica: RedisServer,
+    pub sentinels: Vec<RedisServer>,
+}
+
+impl Sentinels {
+    pub async fn start() -> Self {
+        Self::of(None, RedisServer::setup()).await
+    }
+
+    /// `password` is that of the primary and replica; `sentinel` says how the Sentinels start.
+    pub async fn of(password: Option<&str>, sentinel: RedisSetup) -> Self {
+        let mut node = RedisServer::setup();
+        if let Some(password) = password {
+            node = node
+                .password(password)
+                .with(format!("masterauth {password}"));
+        }
+        let primary = node.clone().start().await;
+        let port = primary.address().port();
+        let replica = node
+            .with(format!("replicaof 127.0.0.1 {port}"))
+            .start()
+            .await;
+        replica
+            .wait_for("INFO replication", "master_link_status:up")
+            .await;
+
+        let mut sentinel = sentinel
+            .sentinel()
+            .with(format!("sentinel monitor mymaster 127.0.0.1 {port} 2"))
+            .with("sentinel down-after-milliseconds mymaster 1500")
+            .with("sentinel failover-timeout mymaster 3000");
+        if let Some(password) = password {
+            sentinel = sentinel.with(format!("sentinel auth-pass mymaster {password}"));
+        }
+        let sentinels = join_all((0..3).map(|_| sentinel.clone().start())).await;
+        Self {
+            primary,
+            replica,
+            sentinels,
+        }
+    }
+
+    pub fn url(&self) -> String {
+        let addresses: Vec<_> = self
+            .sentinels
+            .iter()
+            .map(|s| s.address().to_string())
+            .collect();
+        format!("redis+sentinel://{}/mymaster", addresses.join(","))
+    }
+
+    /// Waits until the Sentinels know enough to agree on a failover by themselves.
+    pub async fn wait_for_quorum(&self) {
+        for sentinel in &self.sentinels {
+            sentinel
+                .wait_for("INFO sentinel", "slaves=1,sentinels=3")
+                .await;
+        }
+    }
+
+    /// Has the last Sentinel promote the replica, while the old primary keeps answering.
+    pub async fn fail_over(&self) {
+        let mut sentinel = self.sentinels[2].connect().await;
+        let order = async || sentinel.try_run("SENTINEL FAILOVER mymaster").await;
+        wait_until("a failover to be accepted", order, Result::is_ok)
+            .await
+            .unwrap();
+        self.wait_for_promotion().await;
+    }
+
+    /// Waits until every running Sentinel names the replica as the primary.
+    pub async fn wait_for_promotion(&self) {
+        let port = self.replica.address().port().to_string();
+        for sentinel in self.sentinels.iter().filter(|s| s.is_running()) {
+            sentinel
+                .wait_for("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster", &port)
+                .await;
+        }
+    }
+}
