@@ -26,13 +26,42 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Problem'
+      security: []
+  /metrics:
+    get:
+      tags:
+      - admin
+      summary: Metrics for Prometheus
+      operationId: metrics
+      responses:
+        '200':
+          description: The figures
+          content:
+            application/openmetrics-text:
+              schema:
+                type: string
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /readyz:
     get:
       tags:
       - health
       summary: Should traffic be sent here?
-      description: 503, with the reason, while the gateway drains.
+      description: |-
+        503, with the reason, until Redis has first been reached and while the gateway drains. A later
+        Redis outage leaves it 200, so that a load balancer does not drop every gateway at once.
       operationId: ready
+      parameters:
+      - name: strict
+        in: query
+        description: Also 503 while publishing fails or a subscription is not live
+        required: false
+        schema:
+          type: boolean
       responses:
         '200':
           description: It should
@@ -40,6 +69,128 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Health'
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security: []
+  /v1/admin/clients:
+    get:
+      tags:
+      - admin
+      summary: Search the connected clients
+      operationId: clients
+      parameters:
+      - name: user
+        in: query
+        description: Only this user's
+        required: false
+        schema:
+          type: string
+      - name: match
+        in: query
+        description: Text that the id or the user must contain
+        required: false
+        schema:
+          type: string
+      - name: limit
+        in: query
+        description: The default is 100
+        required: false
+        schema:
+          type: integer
+          format: int64
+          maximum: 1000
+          minimum: 0
+      responses:
+        '200':
+          description: The clients
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Clients'
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/admin/clients/{id}:
+    delete:
+      tags:
+      - admin
+      summary: Disconnect a client
+      description: A WebSocket is closed with 4003, which tells it not to reconnect.
+      operationId: disconnect
+      parameters:
+      - name: id
+        in: path
+        description: As in the client's `hello` frame
+        required: true
+        schema:
+          type: string
+      responses:
+        '204':
+          description: It is being closed
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/admin/config:
+    get:
+      tags:
+      - admin
+      summary: Every setting, with its origin
+      operationId: config
+      responses:
+        '200':
+          description: By dotted path
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties:
+                  $ref: '#/components/schemas/Entry'
+                propertyNames:
+                  type: string
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    patch:
+      tags:
+      - admin
+      summary: Change settings until restart
+      description: All of them, or none. Raising a limit wakes its waiters, and lowering one ends nothing.
+      operationId: change_config
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: {}
+              propertyNames:
+                type: string
+            example:
+              routes.publish.max_active: 50
+        required: true
+      responses:
+        '200':
+          description: The settings now
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties:
+                  $ref: '#/components/schemas/Entry'
+                propertyNames:
+                  type: string
         default:
           description: A failure. `code` says which, and `message` names the cause
           content:
@@ -65,7 +216,90 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/admin/targets:
+    get:
+      tags:
+      - admin
+      summary: Search the subscribed targets
+      operationId: targets
+      parameters:
+      - name: match
+        in: query
+        description: A glob that names must match
+        required: false
+        schema:
+          type: string
+      - name: connection
+        in: query
+        description: Only what has a slot on this pool connection
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: limit
+        in: query
+        description: The default is 100
+        required: false
+        schema:
+          type: integer
+          format: int64
+          maximum: 1000
+          minimum: 0
+      responses:
+        '200':
+          description: Most subscribers first
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Targets'
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/channels/{name}:
+    get:
+      tags:
+      - subscribe
+      summary: A channel's newest messages
+      description: |-
+        From this gateway's memory. No message means that the value is unknown, and 404 that no
+        `[[history]]` rule records the channel.
+      operationId: history
+      parameters:
+      - name: name
+        in: path
+        description: 1 to 512 bytes of UTF-8 without control characters. It may hold slashes.
+        required: true
+        schema:
+          type: string
+          maxLength: 512
+          minLength: 1
+        example: news
+      - name: last
+        in: query
+        description: How many. The default is 1
+        required: false
+        schema:
+          type: integer
+          format: int64
+          maximum: 10000
+          minimum: 0
+      responses:
+        '200':
+          description: Message frames, oldest first
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Recorded'
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
     post:
       tags:
       - publish
@@ -103,6 +337,83 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Published'
+        default:
+          description: A failure. `code` says which, and `message` names the cause
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/events:
+    get:
+      tags:
+      - subscribe
+      summary: Subscribe with Server-Sent Events
+      description: |-
+        The same frames as on a WebSocket, one in each unnamed event. Events carry no `id:`, so a
+        client that reconnects without `since` has had a gap.
+      operationId: events
+      parameters:
+      - name: channel
+        in: query
+        description: Channels to subscribe to at once.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: pattern
+        in: query
+        description: Patterns, with Redis's glob rules.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: shard
+        in: query
+        description: Shard channels.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: token
+        in: query
+        description: An API key or a JWT, for clients that cannot set a header.
+        required: false
+        schema:
+          type: string
+      - name: since
+        in: query
+        description: Replay what came after this cursor. Needs exactly one target.
+        required: false
+        schema:
+          type: string
+      - name: last
+        in: query
+        description: First send this many of each channel's newest recorded messages.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          maximum: 10000
+          minimum: 0
+      - name: throttle_ms
+        in: query
+        description: Send at most one message for each channel in this many milliseconds.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          maximum: 3600000
+          minimum: 0
+      responses:
+        '200':
+          description: The stream
+          content:
+            text/event-stream:
+              schema:
+                type: string
         default:
           description: A failure. `code` says which, and `message` names the cause
           content:
@@ -193,9 +504,9 @@ paths:
       - subscribe
       summary: Subscribe over a WebSocket
       description: |-
-        Each text frame is one JSON object. The client sends `subscribe`, `unsubscribe`, `publish` and
-        `ping` commands, and the targets in the query are subscribed as the socket opens.
-      operationId: subscribe
+        Each text frame is one JSON object. The client sends `subscribe`, `unsubscribe`, `publish`,
+        `auth` and `ping` commands, and the targets in the query are subscribed as the socket opens.
+      operationId: websocket
       parameters:
       - name: channel
         in: query
@@ -221,6 +532,36 @@ paths:
           type: array
           items:
             type: string
+      - name: token
+        in: query
+        description: An API key or a JWT, for clients that cannot set a header.
+        required: false
+        schema:
+          type: string
+      - name: since
+        in: query
+        description: Replay what came after this cursor. Needs exactly one target.
+        required: false
+        schema:
+          type: string
+      - name: last
+        in: query
+        description: First send this many of each channel's newest recorded messages.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          maximum: 10000
+          minimum: 0
+      - name: throttle_ms
+        in: query
+        description: Send at most one message for each channel in this many milliseconds.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          maximum: 3600000
+          minimum: 0
       responses:
         '101':
           description: The socket is open
@@ -265,13 +606,36 @@ components:
         delivered:
           type: integer
           format: int64
-          description: Message frames queued for clients.
+          description: Messages passed to subscriptions, one for each.
+          minimum: 0
+    ClientInfo:
+      type: object
+      required:
+      - id
+      - transport
+      - subscriptions
+      - queued_bytes
+      properties:
+        id:
+          type: string
+        user:
+          type:
+          - string
+          - 'null'
+        transport:
+          $ref: '#/components/schemas/Transport'
+        subscriptions:
+          type: integer
+          minimum: 0
+        queued_bytes:
+          type: integer
           minimum: 0
     ClientStats:
       type: object
       required:
       - connected
       - closed
+      - queued_bytes
       properties:
         connected:
           type: integer
@@ -285,6 +649,24 @@ components:
             minimum: 0
           propertyNames:
             type: string
+        queued_bytes:
+          type: integer
+          description: What is held for clients whose sockets refuse bytes, against `limits.total_queue`.
+          minimum: 0
+    Clients:
+      type: object
+      required:
+      - total
+      - clients
+      properties:
+        total:
+          type: integer
+          description: How many match, shown or not.
+          minimum: 0
+        clients:
+          type: array
+          items:
+            $ref: '#/components/schemas/ClientInfo'
     Code:
       type: string
       description: What kind of failure it was. Programs branch on this.
@@ -304,6 +686,52 @@ components:
       - outcome_unknown
       - shutting_down
       - cancelled
+    ConnectionState:
+      type: string
+      enum:
+      - connecting
+      - live
+      - reconnecting
+      - closing
+    ConnectionStats:
+      type: object
+      description: One subscriber connection.
+      required:
+      - id
+      - node
+      - state
+      - slots_used
+      - slots_total
+      properties:
+        id:
+          type: integer
+          format: int64
+          minimum: 0
+        node:
+          type: string
+          description: The Redis node's host and port.
+        state:
+          $ref: '#/components/schemas/ConnectionState'
+        slots_used:
+          type: integer
+          minimum: 0
+        slots_total:
+          type: integer
+          minimum: 0
+    Entry:
+      type: object
+      description: One setting. A secret's value is masked.
+      required:
+      - value
+      - origin
+      - editable
+      properties:
+        value: {}
+        origin:
+          $ref: '#/components/schemas/Origin'
+        editable:
+          type: boolean
+          description: Whether it can be changed without a restart.
     Health:
       type: object
       required:
@@ -370,12 +798,76 @@ components:
           - 'null'
           description: '`base64` if `data` is a string to decode.'
           pattern: ^base64$
+    MessageFrame:
+      type: object
+      required:
+      - type
+      - channel
+      - cursor
+      - data
+      properties:
+        type:
+          type: string
+          pattern: ^message$
+        channel:
+          type: string
+        cursor:
+          type: string
+          description: Pass it as `since` to resume after this message.
+        data:
+          description: A JSON object or array as published, or else a string.
+        encoding:
+          type:
+          - string
+          - 'null'
+          description: '`base64` if the payload is not UTF-8.'
     Messages:
       oneOf:
       - $ref: '#/components/schemas/Message'
       - type: array
         items:
           $ref: '#/components/schemas/Message'
+    Origin:
+      type: string
+      description: Where a setting's value came from.
+      enum:
+      - default
+      - file
+      - env
+      - flag
+      - admin
+    PoolStats:
+      type: object
+      description: The pool of subscriber connections. A slot is one distinct target on one connection.
+      required:
+      - slots_used
+      - slots_total
+      - waiting
+      - interrupted
+      - timeouts
+      - connections
+      properties:
+        slots_used:
+          type: integer
+          minimum: 0
+        slots_total:
+          type: integer
+          description: For all nodes together, counting connections that are not open yet.
+          minimum: 0
+        waiting:
+          type: integer
+          description: Subscribes that wait for a slot, a connection or Redis's answer.
+          minimum: 0
+        interrupted:
+          type: integer
+          description: Held targets that are not live.
+          minimum: 0
+        timeouts:
+          $ref: '#/components/schemas/Timeouts'
+        connections:
+          type: array
+          items:
+            $ref: '#/components/schemas/ConnectionStats'
     Problem:
       type: object
       description: A failure. Some codes add details, such as the `setting` to change or a batch item's `index`.
@@ -409,27 +901,232 @@ components:
           format: int64
           description: Subscriptions on this gateway. With Redis, Redis's own count of its connections instead.
           minimum: 0
+    Recorded:
+      type: object
+      required:
+      - messages
+      properties:
+        messages:
+          type: array
+          items:
+            $ref: '#/components/schemas/MessageFrame'
+    RouteStats:
+      type: object
+      description: One route's limit, and its calls since the gateway started.
+      required:
+      - active
+      - max_active
+      - waiting
+      - max_waiting
+      - timeout_ms
+      - origin
+      - total
+      - failed
+      - rejected
+      - wait
+      - run
+      properties:
+        active:
+          type: integer
+          minimum: 0
+        max_active:
+          type: integer
+          description: 0 is no limit.
+          minimum: 0
+        waiting:
+          type: integer
+          minimum: 0
+        max_waiting:
+          type: integer
+          minimum: 0
+        timeout_ms:
+          type: integer
+          format: int64
+          minimum: 0
+        origin:
+          $ref: '#/components/schemas/Origin'
+          description: Where `max_active` came from.
+        total:
+          type: integer
+          format: int64
+          description: Calls that were admitted, the active ones included.
+          minimum: 0
+        failed:
+          type: integer
+          format: int64
+          description: Admitted calls that did not succeed.
+          minimum: 0
+        rejected:
+          type: integer
+          format: int64
+          description: Calls that a limit refused. They are not part of `total`.
+          minimum: 0
+        wait:
+          $ref: '#/components/schemas/Times'
+          description: How long admitted calls waited.
+        run:
+          $ref: '#/components/schemas/Times'
+          description: How long ended calls ran.
+    RuleStats:
+      type: object
+      required:
+      - prefix
+      - channels
+      - messages
+      - bytes
+      - max_bytes
+      - evicted
+      properties:
+        prefix:
+          type: string
+        channels:
+          type: integer
+          minimum: 0
+        messages:
+          type: integer
+          minimum: 0
+        bytes:
+          type: integer
+          description: With the bookkeeping.
+          minimum: 0
+        max_bytes:
+          type: integer
+          minimum: 0
+        evicted:
+          type: integer
+          format: int64
+          description: Messages dropped before their time to stay within `max_bytes`.
+          minimum: 0
     Stats:
       type: object
       required:
+      - version
+      - uptime_ms
+      - access
+      - draining
       - clients
       - broker
       - routes
+      - history
       - incidents
       properties:
+        version:
+          type: string
+        uptime_ms:
+          type: integer
+          format: int64
+          minimum: 0
+        access:
+          type: string
+          description: '`open`, `insecure` or `guarded`.'
+        draining:
+          type: boolean
+        unready:
+          type:
+          - string
+          - 'null'
+          description: Why `/readyz?strict` would fail, if it would.
         clients:
           $ref: '#/components/schemas/ClientStats'
         broker:
           $ref: '#/components/schemas/BrokerStats'
         pool:
-          description: Null with the in-process broker.
+          oneOf:
+          - $ref: '#/components/schemas/PoolStats'
+            description: Null with the in-process broker.
+          - type: 'null'
         routes:
           type: object
-          additionalProperties: {}
+          additionalProperties:
+            $ref: '#/components/schemas/RouteStats'
           propertyNames:
             type: string
+        history:
+          type: array
+          items:
+            $ref: '#/components/schemas/RuleStats'
         incidents:
           type: array
           items:
             $ref: '#/components/schemas/Incident'
           description: The latest things that went wrong, newest first.
+    TargetInfo:
+      type: object
+      description: A target, under exactly one of the keys `channel`, `pattern` and `shard`.
+      required:
+      - subscribers
+      properties:
+        subscribers:
+          type: integer
+          minimum: 0
+        connection:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The pool's connection that brings its messages. Null with the in-process broker.
+          minimum: 0
+    Targets:
+      type: object
+      required:
+      - total
+      - targets
+      properties:
+        total:
+          type: integer
+          description: How many match, shown or not.
+          minimum: 0
+        targets:
+          type: array
+          items:
+            $ref: '#/components/schemas/TargetInfo'
+    Timeouts:
+      type: object
+      description: Subscribes that have timed out, by cause.
+      required:
+      - pool_full
+      - connect
+      - ack
+      properties:
+        pool_full:
+          type: integer
+          format: int64
+          minimum: 0
+        connect:
+          type: integer
+          format: int64
+          minimum: 0
+        ack:
+          type: integer
+          format: int64
+          minimum: 0
+    Times:
+      type: object
+      description: A summary of durations.
+      required:
+      - mean_ms
+      - max_ms
+      - total_ms
+      properties:
+        mean_ms:
+          type: number
+          format: double
+        max_ms:
+          type: number
+          format: double
+        total_ms:
+          type: number
+          format: double
+    Transport:
+      type: string
+      enum:
+      - websocket
+      - events
+  securitySchemes:
+    bearer:
+      type: http
+      scheme: bearer
+      description: An API key or a JWT
+security:
+- bearer: []
+- {}
