@@ -85,3 +85,36 @@ fn flatten(path: String, value: Value, leaves: &mut Vec<(String, Value)>) {
         flatten(path, value, leaves);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const REFERENCE: &str = concat!(
+        include_str!("../../docs/settings.md"),
+        include_str!("../../docs/limits.md")
+    );
+
+    #[test]
+    fn the_reference_has_every_setting_with_its_default() {
+        let settings = Settings::from_toml("[auth.keys.NAME]\n[[history]]\nprefix = ''").unwrap();
+        let mut tree = serde_json::to_value(&settings.values).unwrap();
+        tree["history"] = tree["history"][0].take();
+        // The routes share three rows, and this one's own default is told in words.
+        assert_eq!(tree["routes"]["subscribe"]["max_active"], 0);
+        tree["routes"]["subscribe"]["max_active"] = tree["routes"]["publish"]["max_active"].clone();
+        let mut leaves = Vec::new();
+        flatten(String::new(), tree, &mut leaves);
+        for (path, value) in leaves {
+            let path = match path.split('.').collect::<Vec<_>>()[..] {
+                ["routes", _, field] => format!("routes.ROUTE.{field}"),
+                _ => path,
+            };
+            let row = match value.to_string().trim_matches('"') {
+                "null" | "" => format!("| `{path}` | |"),
+                default => format!("| `{path}` | `{default}` |"),
+            };
+            assert!(REFERENCE.contains(&row), "the docs lack {row}");
+        }
+    }
+}

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::{Buf, BytesMut};
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, time::Instant};
 use tokio_tungstenite::tungstenite::{
     Error, Message,
     protocol::{
@@ -29,6 +29,8 @@ const ESCAPE_GROWTH: usize = 6;
 const ENVELOPE: usize = 32 * 1024;
 
 pub struct Reader {
+    /// When bytes last came, be they only part of a frame.
+    pub last_heard: Instant,
     unread: BytesMut,
     parser: Option<Box<WebSocketContext>>,
     /// The parser holds the start of a fragmented message.
@@ -39,6 +41,7 @@ pub struct Reader {
 impl Reader {
     pub fn new(unread: &[u8], max_payload: Size) -> Self {
         Self {
+            last_heard: Instant::now(),
             unread: unread.into(),
             parser: None,
             mid_message: false,
@@ -71,7 +74,10 @@ impl Reader {
             socket.try_read_buf(&mut self.unread)
         });
         Poll::Ready(match read {
-            Ok(1..) => Ok(()),
+            Ok(1..) => {
+                self.last_heard = Instant::now();
+                Ok(())
+            }
             Err(error) if error.kind() == WouldBlock => Ok(()),
             Ok(0) | Err(_) => Err(Ending::ConnectionLost),
         })

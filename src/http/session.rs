@@ -70,7 +70,6 @@ impl Arrival {
             client,
             reader: Reader::new(&released.unread, gateway.limits.max_payload),
             pace: Pace::default(),
-            last_heard: Instant::now(),
             last_ping: Instant::now(),
         });
         gateway.connections.spawn(session.run());
@@ -83,7 +82,6 @@ struct Session {
     client: Client,
     reader: Reader,
     pace: Pace,
-    last_heard: Instant,
     last_ping: Instant,
 }
 
@@ -152,9 +150,9 @@ impl Session {
         let (now, interval) = (Instant::now(), self.gateway.limits.ping_interval.0);
         let answers_pings = self.outbox.transport() == Transport::WebSocket;
         if !answers_pings {
-            self.last_heard = now;
+            self.reader.last_heard = now;
         }
-        let give_up = self.last_heard + 2 * interval;
+        let give_up = self.reader.last_heard + 2 * interval;
         if now >= give_up {
             return Err(Ending::NoPong);
         }
@@ -186,6 +184,7 @@ impl Session {
             Message::Binary(_) => self.outbox.end(Ending::BinaryFrame),
             Message::Close(_) => self.outbox.end(Ending::ClientClosed),
         }
-        self.last_heard = Instant::now();
+        // The time that a command took is not the client's silence.
+        self.reader.last_heard = Instant::now();
     }
 }
