@@ -86,6 +86,24 @@ async fn a_missed_pong_closes_with_4002(setup: Setup) {
     expect_one_departure(&gateway, "no_pong").await;
 }
 
+#[tokio::test]
+async fn a_client_that_sends_one_frame_slowly_is_not_taken_for_silent() {
+    let gateway = Gateway::setup()
+        .set("limits.ping_interval", "500ms")
+        .start()
+        .await;
+    let mut client = gateway.subscriber("channel=a").await;
+    let command = br#"{"type":"ping"}"#;
+    let header = [0x81, 0x80 | command.len() as u8, 0, 0, 0, 0];
+    // The pace is the point: the frame takes four intervals, and no pong can be sent within it.
+    let mut pace = tokio::time::interval(Duration::from_millis(100));
+    for byte in header.iter().chain(command) {
+        pace.tick().await;
+        client.socket.get_mut().write_u8(*byte).await.unwrap();
+    }
+    client.skip_to(json!({"type": "pong"})).await;
+}
+
 async fn a_newcomer_is_served_while_5000_clients_drop(setup: Setup) {
     let open_files = rlimit::increase_nofile_limit(u64::MAX).unwrap();
     assert!(open_files > 6000, "raise the hard limit on open files");
