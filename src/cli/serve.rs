@@ -12,16 +12,12 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::{Failure, Sources};
 use crate::{
-    config::{Log, LogFormat, LogLevel},
+    config::{Log, LogFormat, LogLevel, Settings},
     server::Server,
 };
 
 pub fn run(sources: Sources) -> Result<(), Failure> {
-    let (settings, ignored) = sources.load()?;
-    start_logging(&settings.values.log);
-    for variable in ignored {
-        tracing::warn!("{variable:?} is not a setting, and is ignored.");
-    }
+    let settings = load_and_start_logging(sources)?;
     // Each client takes a file descriptor, and the usual soft limit is 1,024.
     match rlimit::increase_nofile_limit(u64::MAX) {
         Ok(open_files) => tracing::debug!(open_files, "Raised the limit on open files."),
@@ -40,6 +36,15 @@ pub fn run(sources: Sources) -> Result<(), Failure> {
         }
         Ok(())
     })
+}
+
+pub fn load_and_start_logging(sources: Sources) -> Result<Settings, Failure> {
+    let (settings, ignored) = sources.load()?;
+    start_logging(&settings.values.log);
+    for variable in ignored {
+        tracing::warn!("{variable:?} is not a setting, and is ignored.");
+    }
+    Ok(settings)
 }
 
 fn runtime() -> io::Result<Runtime> {

@@ -5,6 +5,7 @@ use std::{env, fs, path::PathBuf};
 use clap::Args;
 use serde_json::Value;
 
+use super::remote;
 use crate::{
     config::{Layer, Settings, StartError},
     setting::Origin,
@@ -26,23 +27,14 @@ pub struct Sources {
     /// Let anyone publish and subscribe, from anywhere
     #[arg(long)]
     insecure: bool,
-    /// A TOML file of settings
-    #[arg(long, value_name = "FILE", env = "FANWIRE_CONFIG")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    file: SettingsFile,
 }
 
 impl Sources {
     /// The settings, and the names of the variables that were passed over.
     pub fn load(self) -> Result<(Settings, Vec<String>), StartError> {
-        let mut layers = Vec::new();
-        if let Some(path) = &self.config {
-            let text = fs::read_to_string(path).map_err(|error| {
-                StartError::Settings(format!("cannot read {}: {error}", path.display()))
-            })?;
-            let named = |error| StartError::Settings(format!("{}: {error}", path.display()));
-            layers.push(Layer::from_toml(&text).map_err(named)?);
-        }
-        let (environment, ignored) = Layer::from_env(env::vars_os())?;
+        let (mut layers, ignored) = self.file.with_environment()?;
         let flags = [
             ("listen", self.listen.map(Value::from)),
             ("redis.url", self.redis.map(Value::from)),
@@ -52,7 +44,37 @@ impl Sources {
         let flags = flags
             .into_iter()
             .filter_map(|(path, value)| Some((path, value?)));
-        layers.extend([environment, Layer::from_paths(Origin::Flag, flags)]);
+        layers.push(Layer::from_paths(Origin::Flag, flags));
         Ok((Settings::from_layers(layers)?, ignored))
+    }
+}
+
+#[derive(Args)]
+pub struct SettingsFile {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE", env = "FANWIRE_CONFIG")]
+    config: Option<PathBuf>,
+}
+
+impl SettingsFile {
+    /// The settings of a gateway that is started here without other flags.
+    pub fn load(self) -> Result<Settings, StartError> {
+        Settings::from_layers(self.with_environment()?.0)
+    }
+
+    fn with_environment(self) -> Result<(Vec<Layer>, Vec<String>), StartError> {
+        let mut layers = Vec::new();
+        if let Some(path) = &self.config {
+            let text = fs::read_to_string(path).map_err(|error| {
+                StartError::Settings(format!("cannot read {}: {error}", path.display()))
+            })?;
+            let named = |error| StartError::Settings(format!("{}: {error}", path.display()));
+            layers.push(Layer::from_toml(&text).map_err(named)?);
+        }
+        let variables =
+            env::vars_os().filter(|(name, _)| name != remote::ENV_URL && name != remote::ENV_TOKEN);
+        let (environment, ignored) = Layer::from_env(variables)?;
+        layers.push(environment);
+        Ok((layers, ignored))
     }
 }

@@ -1,0 +1,38 @@
+//! `fanwire config`: what a start would make of the settings.
+
+use clap::Args;
+use tokio::runtime::Builder;
+
+use super::{Failure, Sources, print, serve};
+use crate::gateway::Gateway;
+
+#[derive(Args)]
+#[command(
+    after_help = "Checks all that a start would, short of listening or connecting, and exits \
+    with 2 if the start would be refused. Secrets are masked."
+)]
+pub struct Options {
+    #[command(flatten)]
+    sources: Sources,
+    /// Print one JSON object, as GET /v1/admin/config does
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(options: Options) -> Result<(), Failure> {
+    let settings = serve::load_and_start_logging(options.sources)?;
+    // The runtime is never driven, so the tasks that would connect to Redis or fetch keys never run.
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let _context = runtime.enter();
+    Gateway::new(&settings).map_err(Failure::Usage)?;
+
+    let entries = settings.entries();
+    if options.json {
+        return print(format_args!("{:#}", serde_json::json!(entries)));
+    }
+    entries.iter().try_for_each(|(path, entry)| {
+        let origin = serde_json::json!(entry.origin);
+        let origin = origin.as_str().unwrap_or_default();
+        print(format_args!("{origin:8} {path} = {}", entry.value))
+    })
+}

@@ -1,0 +1,152 @@
+//! `fanwire publish`: messages from an argument or from standard input.
+
+use std::{ffi::OsString, io};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use clap::{Args, value_parser};
+use reqwest::{Method, header::CONTENT_TYPE};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{
+    Failure,
+    lines::{self, Lines},
+    print,
+    remote::{self, Connection, Fault, Refusal, Remote},
+};
+use crate::target::{Kind, Target};
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  \
+    fanwire publish news hello\n  \
+    tail -f app.log | fanwire publish logs\n  \
+    fanwire publish --whole stock.42 < stock.json")]
+pub struct Options {
+    /// Where to publish
+    channel: String,
+    /// The payload. Without it, each line of standard input is a message
+    #[arg(allow_negative_numbers = true)]
+    message: Option<OsString>,
+    /// CHANNEL is a shard channel
+    #[arg(long)]
+    shard: bool,
+    /// Publish all of standard input as one message
+    #[arg(long, conflicts_with = "message")]
+    whole: bool,
+    /// The most lines to send in one request. No line waits for others to arrive
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u16).range(1..=10_000))]
+    batch: u16,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Deserialize)]
+struct Published {
+    receivers: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum ItemResult {
+    Failed(Refusal),
+    Published(Published),
+}
+
+#[derive(Deserialize)]
+struct BatchAnswer {
+    results: Vec<ItemResult>,
+}
+
+pub fn run(options: Options) -> Result<(), Failure> {
+    let kind = if options.shard {
+        Kind::Shard
+    } else {
+        Kind::Channel
+    };
+    let publisher = Publisher {
+        target: Target::new(kind, &options.channel)
+            .map_err(|problem| Failure::Usage(problem.message))?,
+        remote: options.connection.remote()?,
+    };
+    remote::runtime()?.block_on(async {
+        let payload = match options.message {
+            Some(message) => message.into_encoded_bytes(),
+            None if options.whole => lines::whole(io::stdin()).map_err(unreadable)?,
+            None => return publisher.publish_lines(options.batch.into()).await,
+        };
+        let Published { receivers } = publisher.post(publisher.item(&payload)).await?;
+        print(json!({"receivers": receivers}))
+    })
+}
+
+struct Publisher {
+    target: Target,
+    remote: Remote,
+}
+
+impl Publisher {
+    /// Stops after the first batch with a failure, and says what became of every line.
+    async fn publish_lines(&self, max_lines: usize) -> Result<(), Failure> {
+        let mut input = Lines::new(io::stdin());
+        let (mut published, mut receivers) = (0, 0u64);
+        loop {
+            let batch = input.next_batch(max_lines).map_err(unreadable)?;
+            if batch.is_empty() {
+                return print(json!({"published": published, "receivers": receivers}));
+            }
+            let (first, last) = (published + 1, published + batch.len());
+            let items = batch.iter().map(|line| self.item(line)).collect();
+            let BatchAnswer { results } = (self.post(items).await)
+                .map_err(|fault| Failure::Other(describe_failed_batch(&fault, first, last)))?;
+            let mut failures = String::new();
+            for (line, result) in (first..).zip(results) {
+                match result {
+                    ItemResult::Published(item) => {
+                        receivers = receivers.saturating_add(item.receivers);
+                    }
+                    ItemResult::Failed(refusal) => failures += &format!("line {line}: {refusal}\n"),
+                }
+            }
+            if !failures.is_empty() {
+                return Err(Failure::Other(format!(
+                    "{failures}Any other line up to {last} was published, and none after it."
+                )));
+            }
+            published = last;
+        }
+    }
+
+    fn item(&self, payload: &[u8]) -> Value {
+        let (key, name) = (self.target.kind.key(), &self.target.name);
+        match str::from_utf8(payload) {
+            Ok(text) => json!({key: name, "data": text}),
+            Err(_) => json!({key: name, "data": STANDARD.encode(payload), "encoding": "base64"}),
+        }
+    }
+
+    async fn post<T: DeserializeOwned>(&self, body: Value) -> Result<T, Fault> {
+        let request = (self.remote.request(Method::POST, "v1/publish"))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body.to_string());
+        self.remote.ask(request).await
+    }
+}
+
+fn describe_failed_batch(fault: &Fault, first: usize, last: usize) -> String {
+    let unsent = format!("Nothing from line {first} on was published.");
+    match fault {
+        Fault::Refused(Refusal {
+            index: Some(index), ..
+        }) => format!("line {}: {fault}\n{unsent}", first.saturating_add(*index)),
+        Fault::Refused(_) | Fault::Unreachable(..) => format!("{fault}\n{unsent}"),
+        Fault::Unanswered(..) => {
+            format!(
+                "{fault}\nLines {first} to {last} may have been published, and none after them."
+            )
+        }
+    }
+}
+
+fn unreadable(error: io::Error) -> Failure {
+    Failure::Other(format!("cannot read standard input: {error}"))
+}
