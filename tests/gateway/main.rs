@@ -19,4 +19,7 @@ mod redis;
 mod routes;
 mod settings;
 mod slow_clients;
+#[cfg(target_os = "linux")]
+mod soak;
 mod startup;
+mod total_queue;

@@ -1,0 +1,145 @@
+//! Checks each frame of a subscription against what was published.
+
+use super::{Soak, Tally, count, ledger::Ledger};
+use crate::support::*;
+
+pub struct Audit<'a> {
+    pub kind: &'static str,
+    pub name: String,
+    /// From the latest frame that had one.
+    pub cursor: Option<String>,
+    state: State,
+    places: Vec<Place<'a>>,
+    tally: &'a Tally,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Subscribing,
+    /// Subscribing with `since`, so all that came in between is due.
+    Resuming,
+    Live,
+    Interrupted,
+    Unsubscribed,
+}
+
+/// How far a subscription has come in one of its streams.
+struct Place<'a> {
+    stream: &'a Ledger,
+    /// One past the last number read.
+    next: usize,
+    /// Whatever was published from here on must come: it followed `subscribed` or the last `gap`.
+    due_from: usize,
+    has_had_gap: bool,
+}
+
+impl<'a> Audit<'a> {
+    /// A pattern here is a prefix followed by `*`.
+    pub fn new(soak: &'a Soak, kind: &'static str, name: &str) -> Self {
+        let hears = |stream: &&Ledger| match name.strip_suffix('*') {
+            Some(prefix) => stream.kind == "channel" && stream.name.starts_with(prefix),
+            None => (stream.kind, stream.name) == (kind, name),
+        };
+        let place = |stream| Place {
+            stream,
+            next: 0,
+            due_from: 0,
+            has_had_gap: false,
+        };
+        let streams = soak.streams.iter().chain([&soak.bulk]);
+        Self {
+            kind,
+            name: name.into(),
+            cursor: None,
+            state: State::Subscribing,
+            places: streams.filter(hears).map(place).collect(),
+            tally: &soak.tally,
+        }
+    }
+
+    /// The command that begins it, or carries it on over a new connection.
+    pub fn subscribe(&mut self) -> Value {
+        let mut command = subscribe(self.kind, &self.name);
+        self.state = State::Subscribing;
+        if let Some(cursor) = &self.cursor {
+            command["since"] = cursor.as_str().into();
+            self.state = State::Resuming;
+            count(&self.tally.resumes);
+        }
+        command
+    }
+
+    /// Whether it is live and has read all that is due.
+    pub fn is_settled(&self) -> bool {
+        let has_all = |place: &Place| place.missing_before(place.stream.sent()).is_empty();
+        self.state == State::Live && self.places.iter().all(has_all)
+    }
+
+    pub fn check(&mut self, frame: &Value) {
+        use State::*;
+        if let Some(cursor) = frame["cursor"].as_str() {
+            self.cursor = Some(cursor.into());
+        }
+        self.state = match (frame["type"].as_str().unwrap(), self.state) {
+            ("subscribed", Subscribing) => {
+                self.excuse_the_past(false);
+                Live
+            }
+            ("subscribed", Resuming) => Live,
+            ("message", Live) => {
+                self.check_message(frame);
+                Live
+            }
+            ("interrupted", Live | Interrupted) => Interrupted,
+            ("gap", Live | Interrupted) => {
+                count(&self.tally.gaps);
+                self.excuse_the_past(true);
+                Live
+            }
+            ("unsubscribed", _) if frame["reason"].is_null() => Unsubscribed,
+            ("error", Subscribing | Resuming)
+                if frame["code"] == "cancelled" || frame["code"] == "shutting_down" =>
+            {
+                Unsubscribed
+            }
+            (_, state) => panic!("while {state:?}, got {:.200}", frame.to_string()),
+        };
+    }
+
+    fn excuse_the_past(&mut self, is_gap: bool) {
+        for place in &mut self.places {
+            place.due_from = place.stream.sent();
+            place.has_had_gap = is_gap;
+        }
+    }
+
+    fn check_message(&mut self, frame: &Value) {
+        let is_its_stream = |place: &&mut Place| frame[place.stream.kind] == place.stream.name;
+        let place = self.places.iter_mut().find(is_its_stream);
+        let place = place.unwrap_or_else(|| panic!("misrouted: {:.200}", frame.to_string()));
+        let n = frame["data"][0].as_u64().unwrap() as usize;
+        let at = format!("{} {}, from {}", self.kind, self.name, place.stream.name);
+
+        assert!(
+            n >= place.next,
+            "{at}: {n} came after {}: a duplicate or a change of order",
+            place.next - 1
+        );
+        let hole = place.missing_before(n);
+        assert!(hole.is_empty(), "{at}: {hole:?} never came, with no gap");
+        place.stream.note_read(n);
+
+        if std::mem::take(&mut place.has_had_gap) && place.next > 0 {
+            let lost = place.stream.published(place.next..n).len() as u64;
+            self.tally.excused.update(|excused| excused + lost);
+        }
+        place.next = n + 1;
+        count(&self.tally.messages);
+    }
+}
+
+impl Place<'_> {
+    fn missing_before(&self, n: usize) -> Vec<usize> {
+        self.stream.published(self.next.max(self.due_from)..n)
+    }
+}
