@@ -11,10 +11,11 @@ import { setTimeout as sleep } from "node:timers/promises";
  * @typedef {object} Daemon
  * @property {string[]} command
  * @property {number} port It is ready once it answers here.
+ * @property {string} [readyPath] If given, it is ready only once a GET of this succeeds.
  * @property {Record<string, string>} [env]
  */
 
-const HOST = "127.0.0.1";
+export const HOST = "127.0.0.1";
 const START_LIMIT_MS = 20_000;
 const PORT_TRIES = 100;
 
@@ -29,11 +30,11 @@ export async function freePortPair() {
 
 /**
  * @param {Pinned} child
- * @param {number} port
+ * @param {Daemon} daemon
  */
-export async function untilServing(child, port) {
+export async function untilServing(child, { port, readyPath }) {
   const deadline = Date.now() + START_LIMIT_MS;
-  while (!(await answers(port))) {
+  while (!(await (readyPath ? succeeds(port, readyPath) : answers(port)))) {
     if (!child.alive || Date.now() > deadline) {
       child.kill();
       await child.ended;
@@ -53,6 +54,17 @@ function isFree(port) {
     const listener = createServer().on("error", () => resolve(false));
     listener.listen(port, HOST, () => listener.close(() => resolve(true)));
   });
+}
+
+/**
+ * @param {number} port
+ * @param {string} path
+ */
+function succeeds(port, path) {
+  return fetch(`http://${HOST}:${port}${path}`, { signal: AbortSignal.timeout(1000) }).then(
+    (response) => response.ok,
+    () => false,
+  );
 }
 
 /**

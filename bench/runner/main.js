@@ -1,8 +1,10 @@
 // Runs the servers turn about. Tables go to standard output, and progress to standard error.
 
+import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { availableParallelism, constants, cpus, release } from "node:os";
 
+import { drawChart } from "./chart.js";
 import { describe, section } from "./markdown.js";
 import { GENERATOR_CORE, SERVER_CORE, measure } from "./measure.js";
 import { USAGE, parseOptions } from "./options.js";
@@ -31,27 +33,42 @@ try {
 }
 
 /** @param {ReturnType<typeof parseOptions>} options */
-async function benchmark({ scenarios, servers, rounds, seconds, binary, json }) {
+async function benchmark({ scenarios, rounds, seconds, binary, json, chart }) {
   if (process.platform !== "linux" || availableParallelism() < 2) {
     throw new Error("needs Linux and two cores, one for the server and one for the generator");
   }
-  const needs = servers.flatMap((server) => server.needs);
+  const needs = scenarios.flatMap(({ servers }) => servers.flatMap((server) => server.needs));
   const programs = obtainPrograms(["taskset", "loadgen", ...needs], { fanwire: binary });
   const setup = { ...environment(programs), rounds, seconds };
+  // Some scenarios are driven from this process, which must stay off the server's core.
+  execFileSync("taskset", [
+    "--all-tasks",
+    "--cpu-list",
+    "--pid",
+    `${GENERATOR_CORE}`,
+    `${process.pid}`,
+  ]);
   /** @type {Run[]} */
   const runs = [];
   // Saving before the first run refuses a bad path early; saving after each survives Ctrl-C.
-  const save = () =>
-    json && writeFileSync(json, `${JSON.stringify({ ...setup, runs }, null, 2)}\n`);
+  const save = () => {
+    if (json) writeFileSync(json, `${JSON.stringify({ ...setup, runs }, null, 2)}\n`);
+    if (chart) writeFileSync(chart, drawChart(runs));
+  };
   save();
 
   console.log(preamble(setup));
   for (const scenario of scenarios) {
-    for (let round = 1; round <= rounds; round++) {
+    const { servers } = scenario;
+    const ownRounds = scenario.once ? 1 : rounds;
+    for (let round = 1; round <= ownRounds; round++) {
       for (const server of rotated(servers, round - 1)) {
+        const start = performance.now();
         const outcome = await measure(scenario, server, { programs, seconds });
-        const run = { scenario: scenario.name, server: server.name, round, ...outcome };
-        console.error(`${scenario.name} ${round}/${rounds} ${server.label}: ${describe(run)}`);
+        const run = { scenario: scenario.name, server: server.label, round, ...outcome };
+        const took = `${((performance.now() - start) / 1000).toFixed(1)} s`;
+        const turn = `${scenario.name} ${round}/${ownRounds} ${server.label}`;
+        console.error(`${turn}: ${describe(run)} (${took})`);
         runs.push(run);
         save();
       }

@@ -1,9 +1,9 @@
 // The results as Markdown that also lines up in a terminal.
 
-import { BASELINE } from "./servers.js";
-import { summarize, usable } from "./verdict.js";
+import { ratio, summarize, usable } from "./verdict.js";
 
-/** @import { Column, Scenario } from "./scenarios.js" */
+/** @import { Column } from "./columns.js" */
+/** @import { Scenario } from "./scenarios.js" */
 /** @import { Server } from "./servers.js" */
 /** @import { Report, Run } from "./verdict.js" */
 
@@ -19,10 +19,10 @@ const LIMITED_NOTE = `${LIMITED_MARK} No run was clean. These figures show the g
  */
 export function section(scenario, servers, runs) {
   const rows = servers.map((server) => {
-    const own = runs.filter((run) => run.server === server.name);
+    const own = runs.filter((run) => run.server === server.label);
     return { server, runs: own, ...usable(own) };
   });
-  const baseline = rows.find((row) => row.server.name === BASELINE);
+  const baselines = rows.filter((row) => scenario.baselines.includes(row.server.label));
 
   const columns = [
     ["server", ...rows.map((row) => row.server.label + (row.limited ? ` ${LIMITED_MARK}` : ""))],
@@ -31,9 +31,11 @@ export function section(scenario, servers, runs) {
     columns.push([column.heading, ...rows.map((row) => median(column, row.reports))]);
     if (!column.compared) continue;
     columns.push(["spread", ...rows.map((row) => spread(column, row.reports))]);
-    if (!baseline) continue;
-    const ratios = rows.map((row) => ratio(column, row.reports, baseline.reports));
-    columns.push([`× ${baseline.server.label}`, ...ratios]);
+    for (const baseline of baselines) {
+      const ratios = rows.map((row) => ratio(row.reports, baseline.reports, column.field));
+      const cells = ratios.map((value) => value?.toFixed(2) ?? NO_FIGURE);
+      columns.push([`× ${baseline.server.label}`, ...cells]);
+    }
   }
   columns.push(["runs", ...rows.map((row) => tally(row.runs))]);
 
@@ -76,16 +78,6 @@ function spread(column, reports) {
   const summary = summarize(reports, column.field);
   if (!summary || reports.length < 2) return NO_FIGURE;
   return `${figure(column, summary.least)} to ${figure(column, summary.most)}`;
-}
-
-/**
- * @param {Column} column
- * @param {Report[]} reports
- * @param {Report[]} baseline
- */
-function ratio({ field }, reports, baseline) {
-  const [ours, theirs] = [summarize(reports, field), summarize(baseline, field)];
-  return ours && theirs?.median ? (ours.median / theirs.median).toFixed(2) : NO_FIGURE;
 }
 
 /**

@@ -7,12 +7,10 @@ import { judge } from "./verdict.js";
 const SCENARIO = {
   name: "example",
   about: "made-up runs",
+  baselines: ["Bun"],
   columns: [{ field: "rate", heading: "rate", compared: true }],
 };
-const SERVERS = [
-  { name: "fanwire", label: "Fanwire" },
-  { name: "bun", label: "Bun" },
-];
+const SERVERS = [{ label: "Fanwire" }, { label: "Bun" }];
 
 const clean = (rate) => ({ ok: true, rate, server_busy: 0.99, generator_busy: 0.95 });
 const limited = (rate) => ({ ok: true, rate, server_busy: 0.6, generator_busy: 0.98 });
@@ -21,8 +19,8 @@ const lossy = (rate) => ({ ...clean(rate), ok: false, lost: 7, duplicate: 0, dis
 /** The section for these reports of Fanwire's, beside one clean run of Bun at 1,000. */
 function render(...reports) {
   const text = section(SCENARIO, SERVERS, [
-    ...reports.map((report, index) => ({ server: "fanwire", round: index + 1, ...judge(report) })),
-    { server: "bun", round: 1, ...judge(clean(1000)) },
+    ...reports.map((report, index) => ({ server: "Fanwire", round: index + 1, ...judge(report) })),
+    { server: "Bun", round: 1, ...judge(clean(1000)) },
   ]);
   const line = text.split("\n").find((candidate) => candidate.startsWith("| Fanwire"));
   return {

@@ -8,10 +8,24 @@ import { freePortPair, untilServing } from "./daemon.js";
 import { Pinned } from "./pinned.js";
 import { judge } from "./verdict.js";
 
+/** @import { Daemon } from "./daemon.js" */
 /** @import { Program, ProgramName } from "./programs.js" */
 /** @import { Scenario } from "./scenarios.js" */
-/** @import { Server } from "./servers.js" */
-/** @import { Outcome } from "./verdict.js" */
+/** @import { Server, Site } from "./servers.js" */
+/** @import { Outcome, Report } from "./verdict.js" */
+
+/**
+ * A server that is up and waiting to be measured.
+ * @typedef {object} Stage
+ * @property {Site} site
+ * @property {number} seconds
+ * @property {Daemon[]} daemons
+ * @property {Pinned[]} children The daemons' processes, in the same order.
+ * @property {(daemon: Daemon) => Promise<void>} start Starts one more, and waits until it serves.
+ * @property {() => Promise<Report>} loadgen Runs the scenario's load.
+ */
+
+/** @typedef {(stage: Stage) => Promise<Report>} Driver */
 
 export const SERVER_CORE = 0;
 export const GENERATOR_CORE = 1;
@@ -30,20 +44,27 @@ export async function measure(scenario, server, { programs, seconds }) {
   process.on("exit", removeFolder);
   /** @type {Pinned[]} */
   const children = [];
-  try {
-    for (const daemon of server.daemons({ port, folder, path })) {
-      const child = new Pinned(SERVER_CORE, daemon.command, { cwd: folder, env: daemon.env });
-      children.push(child);
-      await untilServing(child, daemon.port);
-    }
-    const loadgen = new Pinned(GENERATOR_CORE, [
-      ...[path("loadgen"), server.dialect, ...scenario.load],
-      ...["--addr", `127.0.0.1:${port}`, "--seconds", `${seconds}`],
+  const start = (/** @type {Daemon} */ daemon) => {
+    const { command, env } = daemon;
+    const child = new Pinned(server.cores ?? SERVER_CORE, command, { cwd: folder, env });
+    children.push(child);
+    return untilServing(child, daemon);
+  };
+  const loadgen = async () => {
+    const [workload, ...options] = scenario.load;
+    const printed = await generate([
+      ...[path("loadgen"), `${server.dialect}`, workload, "--addr", `127.0.0.1:${port}`],
+      ...["--seconds", `${seconds * (scenario.stretch ?? 1)}`, ...options, ...(server.load ?? [])],
       ...["--pid", children.map((child) => child.pid).join(",")],
     ]);
-    await loadgen.ended;
-    if (!loadgen.stdout) throw new Error(loadgen.stderr.trim() || "loadgen was killed");
-    return judge(JSON.parse(loadgen.stdout));
+    return JSON.parse(printed);
+  };
+  try {
+    const site = { port, folder, path };
+    const daemons = server.daemons(site);
+    for (const daemon of daemons) await start(daemon);
+    const stage = { site, seconds, daemons, children, start, loadgen };
+    return judge(await (server.drive?.(stage) ?? loadgen()));
   } catch (error) {
     return { verdict: "failed", detail: /** @type {Error} */ (error).message };
   } finally {
@@ -52,4 +73,15 @@ export async function measure(scenario, server, { programs, seconds }) {
     process.off("exit", removeFolder);
     removeFolder();
   }
+}
+
+/**
+ * Runs a load generator on its core, and returns what it printed.
+ * @param {string[]} command
+ */
+export async function generate(command) {
+  const generator = new Pinned(GENERATOR_CORE, command);
+  await generator.ended;
+  if (!generator.stdout) throw new Error(generator.stderr.trim() || "the generator was killed");
+  return generator.stdout;
 }

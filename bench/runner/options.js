@@ -5,16 +5,19 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 
 import { SCENARIOS } from "./scenarios.js";
-import { SERVERS } from "./servers.js";
+import { KINDS } from "./servers.js";
+
+const SERVERS = KINDS.map((name) => ({ name }));
 
 export const USAGE = `usage: bench/run [options]
 
   --scenarios A,B  any of ${namesOf(SCENARIOS)} (default: all)
   --servers A,B    any of ${namesOf(SERVERS)} (default: all)
   --rounds N       runs of each server in each scenario (default: 5)
-  --seconds N      measured time of a run (default: 5)
+  --seconds N      measured time of a run (default: 2)
   --binary FILE    measure this Fanwire instead of making a release build
   --json FILE      also write every run's full report there
+  --chart FILE     also draw the headline ratios there, as SVG
   --help`;
 
 /** @param {string[]} args */
@@ -25,19 +28,28 @@ export function parseOptions(args) {
       scenarios: { type: "string", multiple: true },
       servers: { type: "string", multiple: true },
       rounds: { type: "string", default: "5" },
-      seconds: { type: "string", default: "5" },
+      seconds: { type: "string", default: "2" },
       binary: { type: "string" },
       json: { type: "string" },
+      chart: { type: "string" },
       help: { type: "boolean", short: "h" },
     },
   });
+  const kinds = choose("--servers", SERVERS, values.servers).map(({ name }) => name);
+  const scenarios = choose("--scenarios", SCENARIOS, values.scenarios)
+    .map((scenario) => ({
+      ...scenario,
+      servers: scenario.servers.filter(({ kind }) => kinds.includes(kind)),
+    }))
+    .filter(({ servers }) => servers.length > 0);
+  if (scenarios.length === 0) throw new Error("none of those scenarios runs on those servers");
   return {
-    scenarios: choose("--scenarios", SCENARIOS, values.scenarios),
-    servers: choose("--servers", SERVERS, values.servers),
+    scenarios,
     rounds: count("--rounds", values.rounds, 100),
     seconds: count("--seconds", values.seconds, 300),
     binary: values.binary === undefined ? undefined : executable("--binary", values.binary),
     json: values.json,
+    chart: values.chart,
     help: values.help,
   };
 }

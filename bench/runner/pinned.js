@@ -1,9 +1,10 @@
-// Child processes that keep to one core, and never outlive the benchmark.
+// Child processes that keep to their cores, and never outlive the benchmark.
 
 import { spawn } from "node:child_process";
 
 /** The most of each stream that is kept: the end of it, which is where a failure shows. */
 const KEPT_CHARACTERS = 16 * 1024;
+const STOP_LIMIT_MS = 30_000;
 
 /** @type {Set<Pinned>} */
 const running = new Set();
@@ -14,14 +15,14 @@ export class Pinned {
   stderr = "";
 
   /**
-   * @param {number} core
+   * @param {number | string} cores One, or a list such as "0,1".
    * @param {string[]} command
    * @param {{ cwd?: string, env?: Record<string, string> }} [options]
    */
-  constructor(core, command, { cwd, env } = {}) {
+  constructor(cores, command, { cwd, env } = {}) {
     // The caller's own FANWIRE_ settings would change what is measured.
     const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("FANWIRE_"));
-    const child = spawn("taskset", ["--cpu-list", `${core}`, ...command], {
+    const child = spawn("taskset", ["--cpu-list", `${cores}`, ...command], {
       cwd,
       env: { ...Object.fromEntries(inherited), ...env },
       stdio: ["ignore", "pipe", "pipe"],
@@ -43,6 +44,14 @@ export class Pinned {
 
   get alive() {
     return running.has(this);
+  }
+
+  /** Asks the process to end, and waits until it has. */
+  async stop() {
+    if (this.alive && this.pid !== undefined) process.kill(this.pid, "SIGTERM");
+    const impatience = setTimeout(() => this.kill(), STOP_LIMIT_MS);
+    await this.ended;
+    clearTimeout(impatience);
   }
 
   /** Ends the process and its descendants. */

@@ -22,6 +22,15 @@ const PROGRAMS = /** @satisfies {Record<string, Recipe>} */ ({
     obtain: () => fromDebian("libnginx-mod-nchan", ["/usr/lib/nginx/modules/ngx_nchan_module.so"]),
     version: () => output(["dpkg-query", "--show", "libnginx-mod-nchan"]),
   },
+  redis: {
+    obtain: () => fromDebian("redis-server", onPath("redis-server")),
+    version: askedWith("--version"),
+  },
+  "redis-benchmark": { obtain: () => fromDebian("redis-tools", onPath("redis-benchmark")) },
+  valgrind: {
+    obtain: () => fromDebian("valgrind", onPath("valgrind")),
+    version: askedWith("--version"),
+  },
   nats: {
     obtain: () => fromDebian("nats-server", onPath("nats-server")),
     version: askedWith("--version"),

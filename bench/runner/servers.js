@@ -1,4 +1,4 @@
-// Who is measured. Each server is one row in every table.
+// Who is measured. A scenario lists its servers, and each is a row in its table.
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { BENCH } from "./paths.js";
 
 /** @import { ProgramName } from "./programs.js" */
+/** @import { Driver } from "./measure.js" */
 /** @import { Daemon } from "./daemon.js" */
 
 /**
@@ -18,63 +19,110 @@ import { BENCH } from "./paths.js";
 
 /**
  * @typedef {object} Server
- * @property {string} name
- * @property {string} label
- * @property {"fanwire" | "bun" | "nchan" | "nats"} dialect How loadgen talks to it.
+ * @property {typeof KINDS[number]} kind
+ * @property {string} label Unique within a scenario.
+ * @property {"fanwire" | "bun" | "nchan" | "nats"} [dialect] How loadgen talks to it.
  * @property {ProgramName[]} needs
  * @property {(site: Site) => Daemon[]} daemons Started in order on the server's core, and
  *   charged together for CPU and memory.
+ * @property {string} [cores] Where it runs, if not on the server's core alone.
+ * @property {string[]} [load] Options for loadgen, after the scenario's.
+ * @property {Driver} [drive] Measures it, if plain loadgen does not.
  */
 
-/** The server that ratios compare with: the fastest peer. */
-export const BASELINE = "bun";
+/** What `--servers` chooses among. */
+export const KINDS = /** @type {const} */ ([
+  "fanwire",
+  "fanwire-redis",
+  "bun",
+  "nchan",
+  "nats",
+  "redis",
+]);
 
-/** @type {Server[]} */
-export const SERVERS = [
-  {
-    name: "fanwire",
-    label: "Fanwire",
+/**
+ * Fanwire on its default settings, but for those given.
+ * @param {string} label
+ * @param {{ settings?: string, redis?: boolean }} [setup] `settings` is the text of its TOML file.
+ * @returns {Server}
+ */
+export function fanwire(label, { settings = "", redis = false } = {}) {
+  return {
+    kind: redis ? "fanwire-redis" : "fanwire",
+    label,
     dialect: "fanwire",
-    needs: ["fanwire"],
-    daemons: ({ port, path }) => [
-      { port, command: [path("fanwire"), "--listen", `127.0.0.1:${port}`] },
-    ],
-  },
-  {
-    name: "bun",
-    label: "Bun",
-    dialect: "bun",
-    needs: ["bun"],
-    daemons: ({ port, path }) => [
-      {
-        port,
-        command: [path("bun"), "--no-install", join(BENCH, "peers/bun.js"), `${port}`],
-        env: { NODE_ENV: "production", DO_NOT_TRACK: "1" },
-      },
-    ],
-  },
-  {
-    name: "nchan",
-    label: "Nchan",
-    dialect: "nchan",
-    needs: ["nginx", "nchan"],
+    needs: redis ? ["fanwire", "redis"] : ["fanwire"],
     daemons: ({ port, folder, path }) => {
-      const settings = fillIn("nchan.conf", folder, { PORT: port, MODULE: path("nchan") });
-      return [{ port, command: [path("nginx"), "-e", "stderr", "-p", folder, "-c", settings] }];
+      const file = join(folder, "fanwire.toml");
+      writeFileSync(file, settings);
+      const command = [path("fanwire"), "--listen", `127.0.0.1:${port}`, "--config", file];
+      const gateway = { port, command, readyPath: "/readyz" };
+      if (!redis) return [gateway];
+      command.push("--redis", `redis://127.0.0.1:${port + 1}`);
+      return [redisDaemon(path("redis"), port + 1), gateway];
     },
-  },
-  {
-    name: "nats",
-    label: "NATS",
-    dialect: "nats",
-    needs: ["nats"],
-    daemons: ({ port, folder, path }) => {
-      const settings = fillIn("nats.conf", folder, { PORT: port, NEXT_PORT: port + 1 });
-      // NATS opens its publishing port after its WebSocket port.
-      return [{ port: port + 1, command: [path("nats"), "-c", settings] }];
+  };
+}
+
+export const FANWIRE = fanwire("Fanwire");
+export const FANWIRE_REDIS = fanwire("Fanwire through Redis", { redis: true });
+
+/** @type {Server} */
+export const BUN = {
+  kind: "bun",
+  label: "Bun",
+  dialect: "bun",
+  needs: ["bun"],
+  daemons: ({ port, path }) => [
+    {
+      port,
+      command: [path("bun"), "--no-install", join(BENCH, "peers/bun.js"), `${port}`],
+      env: { NODE_ENV: "production", DO_NOT_TRACK: "1" },
     },
+  ],
+};
+
+/** @type {Server} */
+export const NCHAN = {
+  kind: "nchan",
+  label: "Nchan",
+  dialect: "nchan",
+  needs: ["nginx", "nchan"],
+  daemons: ({ port, folder, path }) => {
+    const settings = fillIn("nchan.conf", folder, { PORT: port, MODULE: path("nchan") });
+    return [{ port, command: [path("nginx"), "-e", "stderr", "-p", folder, "-c", settings] }];
   },
-];
+};
+
+/** @type {Server} */
+export const NATS = {
+  kind: "nats",
+  label: "NATS",
+  dialect: "nats",
+  needs: ["nats"],
+  daemons: ({ port, folder, path }) => {
+    const settings = fillIn("nats.conf", folder, { PORT: port, NEXT_PORT: port + 1 });
+    // NATS opens its publishing port after its WebSocket port.
+    return [{ port: port + 1, command: [path("nats"), "-c", settings] }];
+  },
+};
+
+/** @type {Server} */
+export const REDIS = {
+  kind: "redis",
+  label: "Redis",
+  needs: ["redis"],
+  daemons: ({ port, path }) => [redisDaemon(path("redis"), port)],
+};
+
+/**
+ * @param {string} program
+ * @param {number} port
+ * @returns {Daemon}
+ */
+function redisDaemon(program, port) {
+  return { port, command: [program, "--bind", "127.0.0.1", "--port", `${port}`, "--save", ""] };
+}
 
 /**
  * Copies a settings file from `peers/` into `folder`, with each `@NAME@` replaced.

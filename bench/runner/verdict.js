@@ -57,3 +57,14 @@ export function summarize(reports, field) {
   const median = (values[Math.floor(middle)] + values[Math.ceil(middle)]) / 2;
   return { median, least: values[0], most: values[values.length - 1] };
 }
+
+/**
+ * The ratio of medians, if both sides have one.
+ * @param {Report[]} reports
+ * @param {Report[]} baseline
+ * @param {string} field
+ */
+export function ratio(reports, baseline, field) {
+  const [ours, theirs] = [summarize(reports, field), summarize(baseline, field)];
+  return ours && theirs?.median ? ours.median / theirs.median : undefined;
+}

@@ -1,0 +1,99 @@
+//! One subscriber on a quiet channel, whose latency shows what other load costs it.
+
+use std::time::{Duration, Instant};
+use std::{io, iter, mem};
+
+use crate::args::Args;
+use crate::histogram::Histogram;
+use crate::ledger::{Ledger, Tally};
+use crate::publisher::Publisher;
+use crate::report::Report;
+use crate::stamp::{self, Stamp};
+use crate::subscriber::Subscriber;
+
+/// The highest number that a stamp can hold, which no workload reaches.
+const CHANNEL: u32 = (1 << 24) - 1;
+const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Bystander {
+    subscriber: Subscriber,
+    publisher: Publisher,
+    payload: Vec<u8>,
+    epoch: Instant,
+    interval: Duration,
+    /// When the next message is due. Latency counts from then, so a stall can't hide its victims.
+    due: Duration,
+    sent: u32,
+    ledger: Ledger,
+    tally: Tally,
+    latency: Histogram,
+}
+
+impl Bystander {
+    pub fn connect(args: &Args, rate: u32) -> io::Result<Self> {
+        Ok(Self {
+            subscriber: Subscriber::connect(args, CHANNEL, iter::empty())?,
+            publisher: Publisher::connect(args)?,
+            payload: stamp::blank_payload(128),
+            epoch: Instant::now(),
+            interval: Duration::from_secs(1) / rate,
+            due: Duration::ZERO,
+            sent: 0,
+            ledger: Ledger::new(CHANNEL, 1),
+            tally: Tally::default(),
+            latency: Histogram::new(),
+        })
+    }
+
+    /// Reads what has come and publishes what is due, without blocking.
+    pub fn turn(&mut self) -> io::Result<()> {
+        self.exchange(self.epoch.elapsed())
+    }
+
+    /// Awaits every message due so far, reports their latency as `name`, and starts afresh.
+    pub fn report(&mut self, name: &str, report: &mut Report) -> io::Result<()> {
+        let end = self.epoch.elapsed();
+        while self.due <= end || self.tally.delivered < self.sent.into() {
+            if self.epoch.elapsed() > end + DRAIN_LIMIT {
+                return Err(io::Error::other("the bystander lost a message"));
+            }
+            self.exchange(end)?;
+        }
+        if self.tally.duplicate + self.tally.reordered + self.tally.misrouted > 0 {
+            return Err(io::Error::other(format!(
+                "the bystander saw {:?}",
+                self.tally
+            )));
+        }
+        let latency = mem::replace(&mut self.latency, Histogram::new());
+        report.put(&format!("{name}_p50_us"), latency.percentile(50));
+        report.put(&format!("{name}_p99_us"), latency.percentile(99));
+        self.due = self.epoch.elapsed();
+        Ok(())
+    }
+
+    fn exchange(&mut self, due_by: Duration) -> io::Result<()> {
+        let mut buffer = [0; 4096];
+        let n = self.subscriber.read(&mut buffer);
+        let now_us = self.epoch.elapsed().as_micros() as u32;
+        self.subscriber.feed(&buffer[..n], |stamp| {
+            self.ledger.record(stamp, &mut self.tally);
+            self.latency.record(now_us.saturating_sub(stamp.sent_us));
+        });
+        if self.publisher.is_waiting() {
+            self.publisher.advance(&mut buffer)?;
+        } else if self.due <= due_by {
+            let stamp = Stamp {
+                channel: CHANNEL,
+                lane: 0,
+                sequence: self.sent,
+                sent_us: self.due.as_micros() as u32,
+            };
+            stamp.write(&mut self.payload);
+            self.publisher.publish(CHANNEL, &self.payload)?;
+            self.sent += 1;
+            self.due += self.interval;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+// The columns that several tables share.
+
+/**
+ * @typedef {object} Column
+ * @property {string} field A figure in a run's report.
+ * @property {string} heading
+ * @property {number} [divisor] Turns the report's unit into the heading's.
+ * @property {number} [decimals]
+ * @property {boolean} [compared] Whether its spread and its ratios to the baselines are shown too.
+ */
+
+/**
+ * A field in microseconds, shown in milliseconds.
+ * @param {string} field
+ * @param {string} name
+ * @returns {Column}
+ */
+export function milliseconds(field, name) {
+  return { field, heading: `${name} ms`, divisor: 1000, decimals: 1 };
+}
+
+/**
+ * @param {Column} column
+ * @returns {Column}
+ */
+export function compared(column) {
+  return { ...column, compared: true };
+}
+
+export const P50 = milliseconds("p50_us", "p50");
+export const P99 = milliseconds("p99_us", "p99");
+export const DELIVERIES = { field: "deliveries_per_s", heading: "deliveries/s" };
+export const PUBLISHES = { field: "publishes_per_s", heading: "publishes/s" };
+export const CPU_PER_DELIVERY = { field: "cpu_ns_per_delivery", heading: "CPU ns/delivery" };
+export const CPU_PER_PUBLISH = { field: "cpu_ns_per_publish", heading: "CPU ns/publish" };
+export const SERVER_BUSY = { field: "server_busy", heading: "server busy %", divisor: 0.01 };

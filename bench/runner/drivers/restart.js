@@ -1,0 +1,77 @@
+// Fills the Redis pool, restarts Redis, and times the recovery.
+
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { HOST } from "../daemon.js";
+import { Holder, subscribeCommands } from "./holder.js";
+
+/** @import { Driver } from "../measure.js" */
+
+const WAIT_LIMIT_MS = 40_000;
+const OUTAGE_MS = 1000;
+
+/**
+ * @param {{ clients: number, each: number }} shape `each` is the channels that a client holds.
+ * @returns {Driver}
+ */
+export function subscribeAndRestart({ clients, each }) {
+  const total = clients * each;
+  return async ({ site, daemons: [redisDaemon], children: [redis, gateway], start }) => {
+    const commands = Array.from({ length: clients }, (_, client) =>
+      subscribeCommands(Array.from({ length: each }, (_, n) => `c${client * each + n}`)),
+    );
+    const empty = residentBytes(gateway.pid);
+    // Ending the gateway closes these.
+    const holders = await Promise.all(commands.map(() => Holder.connect(site.port)));
+
+    holders.forEach(({ socket }, client) => socket.write(commands[client]));
+    const subscribe_s = await secondsUntil(holders, "subscribed", total);
+    const rss_per_channel = (residentBytes(gateway.pid) - empty) / total;
+
+    redis.kill();
+    await Promise.all([redis.ended, sleep(OUTAGE_MS)]);
+    await start(redisDaemon);
+    const restore_s = await secondsUntil(holders, "gap", total);
+    const lost = total - (await channelsIn(redisDaemon.port));
+    return { ok: Number(lost === 0), lost, subscribe_s, rss_per_channel, restore_s };
+  };
+}
+
+/**
+ * The time until `total` channels have had a frame of `type`.
+ * @param {Holder[]} holders
+ * @param {keyof Holder["seen"]} type
+ * @param {number} total
+ */
+async function secondsUntil(holders, type, total) {
+  const start = performance.now();
+  for (;;) {
+    const count = holders.reduce((sum, { seen }) => sum + seen[type].size, 0);
+    const elapsed = performance.now() - start;
+    if (count === total) return elapsed / 1000;
+    const late = elapsed > WAIT_LIMIT_MS ? "time ran out" : undefined;
+    const fault = holders.find((holder) => holder.fault)?.fault ?? late;
+    if (fault) throw new Error(`${count} of ${total} channels had "${type}", then: ${fault}`);
+    await sleep(10);
+  }
+}
+
+/** @param {number | undefined} pid */
+function residentBytes(pid) {
+  return 1024 * Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/VmRSS:\s*(\d+)/)?.[1]);
+}
+
+/**
+ * How many channels Redis itself says have a subscriber.
+ * @param {number} port
+ */
+async function channelsIn(port) {
+  const socket = connect(port, HOST);
+  socket.write("INFO stats\r\n");
+  const [info] = await once(socket, "data", { signal: AbortSignal.timeout(5000) });
+  socket.destroy();
+  return Number(`${info}`.match(/pubsub_channels:(\d+)/)?.[1]);
+}
