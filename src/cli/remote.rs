@@ -24,7 +24,7 @@ pub const ENV_TOKEN: &str = "FANWIRE_TOKEN";
 /// Far above the answer to the largest batch that `publish` sends.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
-/// Short, so that no publish is written to a connection that the gateway is closing as idle.
+/// Short, so that no publish is written to a connection that a proxy is closing as idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Args)]

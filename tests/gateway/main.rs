@@ -13,6 +13,7 @@ mod delivery;
 mod departures;
 mod drain;
 mod limits;
+mod nginx;
 mod payloads;
 mod protocol;
 mod redis;
