@@ -275,8 +275,10 @@ paths:
         required: true
         schema:
           type: string
+          description: 1 to 512 bytes of UTF-8 without control characters.
           maxLength: 512
           minLength: 1
+          pattern: ^[^\x00-\x1f\x7f-\x9f]+$
         example: news
       - name: last
         in: query
@@ -313,8 +315,10 @@ paths:
         required: true
         schema:
           type: string
+          description: 1 to 512 bytes of UTF-8 without control characters.
           maxLength: 512
           minLength: 1
+          pattern: ^[^\x00-\x1f\x7f-\x9f]+$
         example: news
       requestBody:
         content:
@@ -329,7 +333,7 @@ paths:
             schema:
               type: string
             example: hello
-        required: true
+        required: false
       responses:
         '200':
           description: Published
@@ -360,7 +364,7 @@ paths:
         schema:
           type: array
           items:
-            type: string
+            $ref: '#/components/schemas/Name'
       - name: pattern
         in: query
         description: Patterns, with Redis's glob rules.
@@ -368,7 +372,7 @@ paths:
         schema:
           type: array
           items:
-            type: string
+            $ref: '#/components/schemas/Name'
       - name: shard
         in: query
         description: Shard channels.
@@ -376,7 +380,7 @@ paths:
         schema:
           type: array
           items:
-            type: string
+            $ref: '#/components/schemas/Name'
       - name: token
         in: query
         description: An API key or a JWT, for clients that cannot set a header.
@@ -468,8 +472,10 @@ paths:
         required: true
         schema:
           type: string
+          description: 1 to 512 bytes of UTF-8 without control characters.
           maxLength: 512
           minLength: 1
+          pattern: ^[^\x00-\x1f\x7f-\x9f]+$
         example: news
       requestBody:
         content:
@@ -484,7 +490,7 @@ paths:
             schema:
               type: string
             example: hello
-        required: true
+        required: false
       responses:
         '200':
           description: Published
@@ -515,7 +521,7 @@ paths:
         schema:
           type: array
           items:
-            type: string
+            $ref: '#/components/schemas/Name'
       - name: pattern
         in: query
         description: Patterns, with Redis's glob rules.
@@ -523,7 +529,7 @@ paths:
         schema:
           type: array
           items:
-            type: string
+            $ref: '#/components/schemas/Name'
       - name: shard
         in: query
         description: Shard channels.
@@ -531,7 +537,7 @@ paths:
         schema:
           type: array
           items:
-            type: string
+            $ref: '#/components/schemas/Name'
       - name: token
         in: query
         description: An API key or a JWT, for clients that cannot set a header.
@@ -777,27 +783,33 @@ components:
       - $ref: '#/components/schemas/Published'
       - $ref: '#/components/schemas/Problem'
     Message:
-      type: object
+      allOf:
+      - oneOf:
+        - type: object
+          required:
+          - channel
+          properties:
+            channel:
+              $ref: '#/components/schemas/Name'
+        - type: object
+          required:
+          - shard
+          properties:
+            shard:
+              $ref: '#/components/schemas/Name'
+      - type: object
+        required:
+        - data
+        properties:
+          data:
+            description: A string is the payload's text. Any other value is published as its JSON, verbatim.
+          encoding:
+            type:
+            - string
+            - 'null'
+            description: '`base64` if `data` is a string to decode.'
+            pattern: ^base64$
       description: A message for exactly one of `channel` and `shard`.
-      required:
-      - data
-      properties:
-        channel:
-          type:
-          - string
-          - 'null'
-        shard:
-          type:
-          - string
-          - 'null'
-        data:
-          description: A string is the payload's text. Any other value is published as its JSON, verbatim.
-        encoding:
-          type:
-          - string
-          - 'null'
-          description: '`base64` if `data` is a string to decode.'
-          pattern: ^base64$
     MessageFrame:
       type: object
       required:
@@ -827,6 +839,12 @@ components:
       - type: array
         items:
           $ref: '#/components/schemas/Message'
+    Name:
+      type: string
+      description: 1 to 512 bytes of UTF-8 without control characters.
+      maxLength: 512
+      minLength: 1
+      pattern: ^[^\x00-\x1f\x7f-\x9f]+$
     Origin:
       type: string
       description: Where a setting's value came from.

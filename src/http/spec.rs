@@ -4,16 +4,16 @@ use std::sync::LazyLock;
 
 use axum::{http::header, response::IntoResponse};
 use utoipa::{
-    IntoParams, Modify, OpenApi, ToSchema,
+    IntoParams, Modify, OpenApi, PartialSchema, ToSchema,
     openapi::{
-        self, Content, Ref, ResponseBuilder,
+        self, Content, ObjectBuilder, Ref, RefOr, Required, ResponseBuilder, Schema, Type,
         security::{HttpAuthScheme, HttpBuilder, SecurityScheme},
     },
 };
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::{admin, health, history, metrics, publish, subscribe};
-use crate::problem::Problem;
+use crate::{problem::Problem, target::MAX_NAME_BYTES};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -35,10 +35,10 @@ use crate::problem::Problem;
         health::alive,
         health::ready,
     ),
-    components(schemas(Problem)),
+    components(schemas(Problem, Name)),
     // An open gateway, and public channels, need no credential.
     security(("bearer" = []), ()),
-    modifiers(&Failures, &Credentials),
+    modifiers(&Failures, &EmptyPayloads, &Credentials),
 )]
 struct Spec;
 
@@ -63,6 +63,22 @@ impl Modify for Failures {
             ];
             for operation in operations.into_iter().flatten() {
                 (operation.responses.responses).insert("default".into(), failure.clone().into());
+            }
+        }
+    }
+}
+
+/// Where the body is the payload, a request without one publishes an empty message.
+struct EmptyPayloads;
+
+impl Modify for EmptyPayloads {
+    fn modify(&self, spec: &mut openapi::OpenApi) {
+        let bodies = (spec.paths.paths.iter_mut())
+            .filter(|(path, _)| path.ends_with("/{name}"))
+            .filter_map(|(_, item)| item.post.as_mut()?.request_body.as_mut());
+        for body in bodies {
+            if let RefOr::T(body) = body {
+                body.required = Some(Required::False);
             }
         }
     }
@@ -106,19 +122,35 @@ mod shapes {
     #[into_params(parameter_in = Path)]
     pub struct NameInPath {
         /// 1 to 512 bytes of UTF-8 without control characters. It may hold slashes.
-        #[param(example = "news", min_length = 1, max_length = 512)]
-        name: String,
+        #[param(inline, example = "news")]
+        name: Name,
+    }
+
+    pub struct Name;
+
+    impl ToSchema for Name {}
+
+    impl PartialSchema for Name {
+        fn schema() -> RefOr<Schema> {
+            ObjectBuilder::new()
+                .schema_type(Type::String)
+                .description(Some("1 to 512 bytes of UTF-8 without control characters."))
+                .min_length(Some(1))
+                .max_length(Some(MAX_NAME_BYTES))
+                .pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"))
+                .into()
+        }
     }
 
     #[derive(IntoParams)]
     #[into_params(parameter_in = Query)]
     pub struct SubscribeQuery {
         /// Channels to subscribe to at once.
-        channel: Option<Vec<String>>,
+        channel: Option<Vec<Name>>,
         /// Patterns, with Redis's glob rules.
-        pattern: Option<Vec<String>>,
+        pattern: Option<Vec<Name>>,
         /// Shard channels.
-        shard: Option<Vec<String>>,
+        shard: Option<Vec<Name>>,
         /// An API key or a JWT, for clients that cannot set a header.
         token: Option<String>,
         /// Replay what came after this cursor. Needs exactly one target.
@@ -156,13 +188,21 @@ mod shapes {
     /// A message for exactly one of `channel` and `shard`.
     #[derive(ToSchema)]
     pub struct Message {
-        channel: Option<String>,
-        shard: Option<String>,
+        #[serde(flatten)]
+        #[schema(inline)]
+        target: Destination,
         /// A string is the payload's text. Any other value is published as its JSON, verbatim.
         data: serde_json::Value,
         /// `base64` if `data` is a string to decode.
         #[schema(pattern = "^base64$")]
         encoding: Option<String>,
+    }
+
+    #[derive(ToSchema)]
+    #[serde(untagged)]
+    pub enum Destination {
+        Channel { channel: Name },
+        Shard { shard: Name },
     }
 
     #[derive(ToSchema)]
