@@ -60,7 +60,7 @@ export const PEERS = [
     about: "5,000 channels of one subscriber each, 64 publishers",
     load: ["unicast"],
     servers: EVERYONE,
-    baselines: [BUN.label, NATS.label],
+    baselines: [BUN.label, NCHAN.label, NATS.label],
     columns: [compared(PUBLISHES), P50, P99, CPU_PER_PUBLISH, SERVER_BUSY],
   },
   {
