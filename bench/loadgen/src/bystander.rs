@@ -13,11 +13,14 @@ use crate::subscriber::Subscriber;
 
 /// The highest number that a stamp can hold, which no workload reaches.
 const CHANNEL: u32 = (1 << 24) - 1;
+/// Enough that a slow answer does not hold up the next message, and add to its latency.
+const PUBLISHERS: usize = 64;
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Bystander {
     subscriber: Subscriber,
-    publisher: Publisher,
+    /// Each with the number of messages that it has sent.
+    publishers: Vec<(Publisher, u32)>,
     payload: Vec<u8>,
     epoch: Instant,
     interval: Duration,
@@ -33,13 +36,15 @@ impl Bystander {
     pub fn connect(args: &Args, rate: u32) -> io::Result<Self> {
         Ok(Self {
             subscriber: Subscriber::connect(args, CHANNEL, iter::empty())?,
-            publisher: Publisher::connect(args)?,
+            publishers: (0..PUBLISHERS)
+                .map(|_| Ok((Publisher::connect(args)?, 0)))
+                .collect::<io::Result<_>>()?,
             payload: stamp::blank_payload(128),
             epoch: Instant::now(),
             interval: Duration::from_secs(1) / rate,
             due: Duration::ZERO,
             sent: 0,
-            ledger: Ledger::new(CHANNEL, 1),
+            ledger: Ledger::new(CHANNEL, PUBLISHERS),
             tally: Tally::default(),
             latency: Histogram::new(),
         })
@@ -80,19 +85,22 @@ impl Bystander {
             self.ledger.record(stamp, &mut self.tally);
             self.latency.record(now_us.saturating_sub(stamp.sent_us));
         });
-        if self.publisher.is_waiting() {
-            self.publisher.advance(&mut buffer)?;
-        } else if self.due <= due_by {
-            let stamp = Stamp {
-                channel: CHANNEL,
-                lane: 0,
-                sequence: self.sent,
-                sent_us: self.due.as_micros() as u32,
-            };
-            stamp.write(&mut self.payload);
-            self.publisher.publish(CHANNEL, &self.payload)?;
-            self.sent += 1;
-            self.due += self.interval;
+        for (lane, (publisher, sequence)) in self.publishers.iter_mut().enumerate() {
+            if publisher.is_waiting() {
+                publisher.advance(&mut buffer)?;
+            } else if self.due <= due_by {
+                let stamp = Stamp {
+                    channel: CHANNEL,
+                    lane: lane as u8,
+                    sequence: *sequence,
+                    sent_us: self.due.as_micros() as u32,
+                };
+                stamp.write(&mut self.payload);
+                publisher.publish(CHANNEL, &self.payload)?;
+                *sequence += 1;
+                self.sent += 1;
+                self.due += self.interval;
+            }
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::{net, procfs, ws};
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Few enough that the bystander never waits long behind the generator's own work.
 const CLIENTS_PER_TURN: usize = 8;
-const BYSTANDER_RATE: u32 = 1000;
+const BYSTANDER_RATE: u32 = 200;
 const STATS_INTERVAL: Duration = Duration::from_millis(5);
 
 pub fn run(args: &Args, pids: &[u32], report: &mut Report) -> io::Result<()> {
