@@ -24,7 +24,7 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::{net::TcpStream, sync::Notify, time::timeout};
+use tokio::{io::Interest, net::TcpStream, sync::Notify, time::timeout};
 use utoipa::ToSchema;
 
 use batch::Batch;
@@ -36,6 +36,9 @@ pub use sweepers::{Mailing, Sweepers};
 
 /// The most that a replay queues at once.
 const MAX_HELPING: usize = 64 * 1024;
+
+/// A larger frame is not worth keeping, when memory is short, for the sake of a close code.
+const MAX_KEPT_WHEN_SHED: usize = 128 * 1024;
 
 /// How far behind clients may fall.
 #[derive(Clone, Copy)]
@@ -229,50 +232,76 @@ impl Outbox {
     }
 
     async fn write_all(&self) -> Result<(), Ending> {
-        loop {
-            timeout(self.sweepers.limits.write_timeout, self.socket.writable())
-                .await
-                .map_err(|_| Ending::SlowConsumer)?
-                .map_err(|_| Ending::ConnectionLost)?;
-            let mut batch = self.batch.lock();
-            if (batch.write(&self.socket))
-                .is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
-            {
+        let mut timed_out = false;
+        while !self.write_some(timed_out)? {
+            let writable = timeout(self.sweepers.limits.write_timeout, self.socket.writable());
+            timed_out = match writable.await {
+                Ok(Ok(())) => false,
+                Ok(Err(_)) => return Err(Ending::ConnectionLost),
+                Err(_) => true,
+            };
+        }
+        Ok(())
+    }
+
+    /// Returns whether nothing is left.
+    fn write_some(&self, timed_out: bool) -> Result<bool, Ending> {
+        let mut batch = self.batch.lock();
+        let before = batch.unwritten();
+        // The kernel reports room only once there is a lot, so a slow reader gets one more try.
+        let written = if timed_out {
+            batch.write(&self.socket)
+        } else {
+            (self.socket).try_io(Interest::WRITABLE, || batch.write(&self.socket))
+        };
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
                 return Err(Ending::ConnectionLost);
             }
-            let mut queue = self.queue.lock();
-            if batch.unwritten() == 0 {
-                *batch = queue.take();
-            }
-            if batch.unwritten() == 0 {
-                self.rest(&mut queue);
-                return Ok(());
-            }
-            queue.stall(&batch, &self.sweepers.budget);
+            Err(_) if timed_out && batch.unwritten() == before => return Err(Ending::SlowConsumer),
+            _ => {}
         }
+        let mut queue = self.queue.lock();
+        if batch.unwritten() == 0 {
+            *batch = queue.take();
+        }
+        if batch.unwritten() == 0 {
+            self.rest(&mut queue);
+            return Ok(true);
+        }
+        queue.stall(&batch, &self.sweepers.budget);
+        Ok(false)
     }
 
+    /// None unless the socket refuses bytes and the connection is not already ending.
     fn stalled_bytes(&self) -> Option<usize> {
-        self.queue.lock().stalled_bytes()
+        let (batch, queue) = (self.batch.lock(), self.queue.lock());
+        (queue.is_stalled() && queue.ending.is_none()).then(|| batch.unwritten() + queue.bytes)
     }
 
-    /// Ends a slow client's connection, and frees its queue at once.
+    /// Ends a slow client's connection for the budget's sake, and frees its queue at once.
     fn shed(&self) {
+        self.end(Ending::SlowConsumer);
+        self.discard_queue(MAX_KEPT_WHEN_SHED);
+    }
+
+    /// Keeps only a partly written frame of up to `max_kept` bytes, so that a close frame can follow.
+    fn discard_queue(&self, max_kept: usize) {
         let (mut batch, mut queue) = (self.batch.lock(), self.queue.lock());
-        // It must not be closed as though it had been sent everything.
-        queue.ending = Some(Ending::SlowConsumer);
-        queue.wake_owner();
         batch.abandon();
+        if batch.frames().any(|frame| frame.size() > max_kept) {
+            *batch = Batch::default();
+            socket::abort(&self.socket);
+        }
         queue.take();
         queue.stall(&batch, &self.sweepers.budget);
     }
 
     /// Says goodbye and closes the socket, taking at most `write_timeout`.
     pub async fn finish(&self, ending: Ending) {
-        if ending.delivers_queue() {
-            self.end(ending);
-        } else {
-            self.shed();
+        self.end(ending);
+        if !ending.delivers_queue() {
+            self.discard_queue(usize::MAX);
         }
         let last_words = match self.transport {
             Transport::WebSocket => ending.close_frame(),
@@ -290,7 +319,7 @@ impl Outbox {
             .await
             .is_err()
         {
-            socket::reset_on_close(&self.socket);
+            socket::abort(&self.socket);
         }
     }
 }

@@ -5,6 +5,7 @@ use futures_util::FutureExt;
 use super::{Client, errands::Leash};
 use crate::{
     gateway::{Request, Subscription, Supply},
+    outbox::{Ending, Transport},
     problem::{Code, Problem},
     protocol::{CommandId, Options, ServerFrame},
     target::{Kind, Target},
@@ -45,7 +46,21 @@ impl Client {
             Err(problem) => Err(problem),
         };
         if let Err(problem) = outcome {
-            self.refuse(&id, Some(&target), &problem);
+            self.refuse_subscribe(&id, &target, &problem);
+        }
+    }
+
+    /// An event stream cannot ask again, so after a failure that may pass it is made to reconnect.
+    pub(super) fn refuse_subscribe(&self, id: &CommandId, target: &Target, problem: &Problem) {
+        self.refuse(id, Some(target), problem);
+        let setting = problem
+            .details
+            .get("setting")
+            .and_then(|setting| setting.as_str());
+        let is_lasting = problem.code == Code::UpstreamRefused
+            || setting.is_some_and(|setting| setting.ends_with("_per_client"));
+        if self.outbox.transport() == Transport::Events && !is_lasting {
+            self.outbox.end(Ending::SubscribeFailed);
         }
     }
 

@@ -81,7 +81,7 @@ impl Client {
             self.hold(&waiting.id, target, waiting.options, supply)
         });
         if let Err(problem) = &outcome {
-            self.refuse(&waiting.id, Some(target), problem);
+            self.refuse_subscribe(&waiting.id, target, problem);
         }
         for Command { id, action } in waiting.deferred {
             match (action, &outcome) {

@@ -43,7 +43,9 @@ impl CatchUp {
         self.replay
             .page(&log, room, |step| match (step, &throttle) {
                 (Step::Missed(message), Some(throttle)) => throttle.offer(&message),
-                (Step::Missed(message) | Step::Recent(message), _) => {
+                // The newest wins. Sent first, an older one would stand for a whole interval.
+                (Step::Superseded(_), Some(_)) => {}
+                (Step::Missed(message) | Step::Superseded(message) | Step::Recent(message), _) => {
                     outbox.send(message.frame(target.kind, &target.name));
                 }
                 (Step::Gap, _) => {

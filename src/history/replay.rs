@@ -33,6 +33,8 @@ pub enum Step<'a> {
     Recent(Message<'a>),
     /// A message that it would have received, had it been live.
     Missed(Message<'a>),
+    /// The same, but its channel has a newer one further on.
+    Superseded(Message<'a>),
     /// Messages were dropped before it could read them.
     Gap,
 }
@@ -85,7 +87,11 @@ impl Replay {
         }
         if log.has_hole_after(self.position.max(self.all_after), &self.target) {
             pass(Step::Gap);
-            self.start_afresh(log);
+            // Onward, since starting again might never end. Whatever changed has an entry ahead.
+            self.all_after = log.head;
+            if self.last == 0 {
+                self.position = log.head;
+            }
         }
         let candidates = self.candidates(log);
         let mut passed = 0;
@@ -100,11 +106,7 @@ impl Replay {
                     return;
                 }
                 passed += size;
-                pass(if position > self.all_after {
-                    Step::Missed(message)
-                } else {
-                    Step::Recent(message)
-                });
+                pass(self.classify(log, message, position));
             }
             self.position = position;
         }
@@ -147,6 +149,20 @@ impl Replay {
         .take(FEW_CHANNELS + 1)
         .collect();
         (channels.len() <= FEW_CHANNELS).then_some(channels)
+    }
+
+    fn classify<'a>(&self, log: &Log, message: Message<'a>, position: u64) -> Step<'a> {
+        let newest = log
+            .channels
+            .get(message.channel)
+            .and_then(|channel| channel.positions.back());
+        if position <= self.all_after {
+            Step::Recent(message)
+        } else if newest == Some(&position) {
+            Step::Missed(message)
+        } else {
+            Step::Superseded(message)
+        }
     }
 
     fn is_due(&self, log: &Log, message: &Message, position: u64) -> bool {

@@ -31,7 +31,7 @@ fn record(log: &mut Log, channel: &str) -> Cursor {
 fn page(replay: &mut Replay, log: &Log, room: usize) -> Vec<Option<u64>> {
     let mut seen = Vec::new();
     replay.page(log, room, |step| match step {
-        Step::Recent(message) | Step::Missed(message) => {
+        Step::Recent(message) | Step::Missed(message) | Step::Superseded(message) => {
             seen.push(Some(message.cursor.unwrap().position))
         }
         Step::Gap => seen.push(None),
@@ -58,6 +58,23 @@ fn last_gives_each_channels_newest_whether_they_are_few_or_many() {
         let expected: Vec<_> = (channels + 1..=3 * channels).map(Some).collect();
         assert_eq!(replay(&log, "a*", None, 2), expected);
     }
+}
+
+#[test]
+fn a_hot_channel_cannot_keep_a_slow_replay_from_ending() {
+    let mut log = Log::new(settings("", 1, 1 << 30));
+    for number in 0..100 {
+        record(&mut log, &format!("cold{number}"));
+    }
+    let (mut replay, _) = Replay::begin(&log, &target("*"), None, 1);
+    let mut seen = Vec::new();
+    for _ in 0..=100 {
+        record(&mut log, "hot");
+        record(&mut log, "hot");
+        seen.extend(page(&mut replay, &log, 1).into_iter().flatten());
+    }
+    assert!(replay.is_done(&log));
+    assert_eq!(seen, Vec::from_iter((1..=100).chain([log.head().position])));
 }
 
 #[test]

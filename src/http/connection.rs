@@ -150,6 +150,8 @@ async fn handle(
     let Ok(mut response) = response.await;
     let takeover = response.extensions_mut().remove::<Takeover>();
     if let Some(owner) = takeover.and_then(|takeover| takeover.0.lock().take()) {
+        // axum gave the length of the empty body.
+        response.headers_mut().remove(header::CONTENT_LENGTH);
         // The new owner sends the head, in the same write as its first frames.
         let head = encode_head(&response.into_parts().0);
         *phase.lock() = Phase::Releasing { head, owner };

@@ -31,6 +31,8 @@ const ENVELOPE: usize = 32 * 1024;
 pub struct Reader {
     /// When bytes last came, be they only part of a frame.
     pub last_heard: Instant,
+    /// Since when part of a message has been held here.
+    pub unfinished_since: Option<Instant>,
     unread: BytesMut,
     parser: Option<Box<WebSocketContext>>,
     /// The parser holds the start of a fragmented message.
@@ -42,6 +44,7 @@ impl Reader {
     pub fn new(unread: &[u8], max_payload: Size) -> Self {
         Self {
             last_heard: Instant::now(),
+            unfinished_since: None,
             unread: unread.into(),
             parser: None,
             mid_message: false,
@@ -57,6 +60,7 @@ impl Reader {
         loop {
             while let Some(length) = self.whole_frame()? {
                 if let Some(message) = self.parse(length)? {
+                    self.unfinished_since.take_if(|_| !self.mid_message);
                     return Poll::Ready(Ok(message));
                 }
             }
@@ -65,6 +69,9 @@ impl Reader {
     }
 
     fn poll_fill(&mut self, socket: &TcpStream, context: &mut Context) -> Poll<Result<(), Ending>> {
+        if self.mid_message || !self.unread.is_empty() {
+            self.unfinished_since.get_or_insert_with(Instant::now);
+        }
         if self.unread.is_empty() {
             self.unread = BytesMut::new();
             self.parser.take_if(|_| !self.mid_message);

@@ -156,6 +156,10 @@ impl Session {
         if now >= give_up {
             return Err(Ending::NoPong);
         }
+        let patience = self.gateway.limits.request_timeout.0;
+        if (self.reader.unfinished_since).is_some_and(|since| now >= since + patience) {
+            return Err(Ending::UnfinishedMessage);
+        }
         if now >= self.last_ping + interval {
             self.last_ping = now;
             if answers_pings {

@@ -8,6 +8,7 @@ use std::{
     io::{self, IoSlice},
 };
 
+use socket2::SockRef;
 use tokio::net::TcpStream;
 
 use super::Frame;
@@ -69,13 +70,15 @@ impl Batch {
     }
 
     fn write_once(&self, socket: &TcpStream) -> io::Result<usize> {
+        // Straight to the kernel: Tokio would refuse on what it last heard of the socket.
+        let socket = SockRef::from(socket);
         let mut offset = self.offset;
         let slices = (self.frames.iter())
             .flat_map(|frame| frame.slices_from(std::mem::take(&mut offset)))
             .filter(|slice| !slice.is_empty());
         if self.unwritten >= COPY_BELOW * self.frames.len() {
             let slices: Vec<_> = slices.take(MAX_SLICES).map(IoSlice::new).collect();
-            return socket.try_write_vectored(&slices);
+            return socket.send_vectored(&slices);
         }
         SCRATCH.with_borrow_mut(|scratch| {
             scratch.clear();
@@ -86,7 +89,7 @@ impl Batch {
                     break;
                 }
             }
-            socket.try_write(scratch)
+            socket.send(scratch)
         })
     }
 

@@ -2,14 +2,19 @@
 //!
 //! Other queues need no account: the sweepers' backlog bounds them.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use tokio::sync::Notify;
 
 use super::Outbox;
+
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(2);
 
 pub struct Budget {
     limit: usize,
@@ -57,6 +62,8 @@ impl Budget {
             {
                 outbox.shed();
             }
+            // Those clients need a turn to leave, and the next round looks at everyone again.
+            tokio::time::sleep(BETWEEN_ROUNDS).await;
         }
     }
 }

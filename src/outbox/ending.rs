@@ -17,6 +17,9 @@ pub enum Ending {
     FrameTooLarge,
     BinaryFrame,
     ProtocolError,
+    UnfinishedMessage,
+    /// Only for Server-Sent Events, where reconnecting is the one way to try again.
+    SubscribeFailed,
     Unauthorized,
     Disconnected,
     Shutdown,
@@ -26,11 +29,12 @@ impl Ending {
     /// The WebSocket close frame that tells the client, unless nobody is left to tell.
     pub(super) fn close_frame(self) -> Option<Frame> {
         let (code, reason): (u16, _) = match self {
-            Self::ConnectionLost => return None,
+            Self::ConnectionLost | Self::SubscribeFailed => return None,
             Self::ClientClosed => (1000, "closed at the client's request"),
             Self::Shutdown => (1001, "the gateway is shutting down"),
             Self::ProtocolError => (1002, "not a valid WebSocket frame of UTF-8 text"),
             Self::BinaryFrame => (1003, "binary frame: commands are JSON in text frames"),
+            Self::UnfinishedMessage => (1008, "message left unfinished (limits.request_timeout)"),
             Self::FrameTooLarge => (1009, "frame too large (limits.max_payload)"),
             Self::Unauthorized => (4001, "bad or expired credential"),
             Self::Disconnected => (4003, "disconnected by an admin: do not reconnect"),

@@ -1,6 +1,9 @@
 //! Bytes ready for the wire, encoded once and shared by every queue that holds them.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use tokio_tungstenite::tungstenite::protocol::frame::{
@@ -27,6 +30,8 @@ struct Parts {
     head: Vec<u8>,
     /// A large payload, shared with the frames of the other targets that it reached.
     tail: Bytes,
+    /// What ends a Server-Sent Event.
+    end: &'static [u8],
     /// The length of the WebSocket header, or 0 for raw bytes.
     header: usize,
     /// The same text as a Server-Sent Event, made for the first client that needs it.
@@ -37,7 +42,7 @@ struct Parts {
 impl Frame {
     /// Bytes that go out as they are.
     pub fn raw(bytes: Vec<u8>) -> Self {
-        Self::from_parts(0, bytes, Bytes::new())
+        Self::from_parts(0, bytes, Bytes::new(), b"")
     }
 
     /// A WebSocket text frame holding `head` and then `tail`.
@@ -65,13 +70,14 @@ impl Frame {
         let header = bytes.len();
         bytes.extend_from_slice(head);
         bytes.extend_from_slice(copied);
-        Self::from_parts(header, bytes, shared)
+        Self::from_parts(header, bytes, shared, b"")
     }
 
-    fn from_parts(header: usize, head: Vec<u8>, tail: Bytes) -> Self {
+    fn from_parts(header: usize, head: Vec<u8>, tail: Bytes, end: &'static [u8]) -> Self {
         Self(Arc::new(Parts {
             head,
             tail,
+            end,
             header,
             event: OnceLock::new(),
             charge: OnceLock::new(),
@@ -83,16 +89,15 @@ impl Frame {
             return self;
         }
         self.0.event.get_or_init(|| {
-            let [head, tail] = self.slices_from(self.0.header);
-            let mut event = [b"data: ", head, tail, b"\n\n"].concat();
-            let json_end = event.len() - 2;
-            // A line break would end the field. In JSON one can only stand between tokens.
-            for byte in &mut event[..json_end] {
-                if matches!(byte, b'\r' | b'\n') {
-                    *byte = b' ';
-                }
-            }
-            Self::raw(event)
+            let Parts {
+                head, tail, header, ..
+            } = &*self.0;
+            let head = [b"data: ", &on_one_line(&head[*header..])[..]].concat();
+            let tail = match on_one_line(tail) {
+                Cow::Borrowed(_) => tail.clone(),
+                Cow::Owned(changed) => changed.into(),
+            };
+            Self::from_parts(0, head, tail, b"\n\n")
         })
     }
 
@@ -102,15 +107,24 @@ impl Frame {
     }
 
     pub fn size(&self) -> usize {
-        self.0.head.len() + self.0.tail.len()
+        self.0.head.len() + self.0.tail.len() + self.0.end.len()
     }
 
     /// The frame's bytes from `offset` on.
-    pub(super) fn slices_from(&self, offset: usize) -> [&[u8]; 2] {
-        let Parts { head, tail, .. } = &*self.0;
-        match offset.checked_sub(head.len()) {
-            None => [&head[offset..], tail],
-            Some(offset) => [&[], &tail[offset..]],
-        }
+    pub(super) fn slices_from(&self, mut offset: usize) -> [&[u8]; 3] {
+        [&self.0.head[..], &self.0.tail, self.0.end].map(|part| {
+            let skipped = offset.min(part.len());
+            offset -= skipped;
+            &part[skipped..]
+        })
     }
+}
+
+/// A line break would end an event's field. In JSON one can only stand between tokens.
+fn on_one_line(json: &[u8]) -> Cow<'_, [u8]> {
+    let mut line = Cow::Borrowed(json);
+    for at in memchr::memchr2_iter(b'\r', b'\n', json) {
+        line.to_mut()[at] = b' ';
+    }
+    line
 }

@@ -27,7 +27,10 @@ pub fn discard_input(socket: &TcpStream) -> impl Future<Output = ()> {
     })
 }
 
-/// Makes closing send a reset, which frees what the kernel holds for a peer that does not read.
-pub fn reset_on_close(socket: &TcpStream) {
-    let _ = SockRef::from(socket).set_linger(Some(Duration::ZERO));
+/// Fails every later write, and makes closing send a reset, which frees what the kernel holds for
+/// a peer that does not read.
+pub fn abort(socket: &TcpStream) {
+    let socket = SockRef::from(socket);
+    let _ = socket.set_linger(Some(Duration::ZERO));
+    let _ = socket.shutdown(Shutdown::Both);
 }

@@ -63,3 +63,42 @@ async fn a_slow_client_gets_whole_frames_in_order_and_then_the_close() {
         assert_eq!(frame, [number; SIZE]);
     }
 }
+
+#[tokio::test]
+async fn frames_that_alone_overdraw_the_budget_are_freed_with_their_clients() {
+    let sweepers = Sweepers::new(QueueLimits {
+        total_queue: 1 << 20,
+        ..sweepers().limits
+    });
+    tokio::spawn(sweepers.clone().run());
+    let (outbox, _stalled_reader) = connect(&sweepers).await;
+    let (budget, everyone) = (sweepers.budget.clone(), vec![outbox.clone()]);
+    tokio::spawn(async move { budget.enforce(|| everyone.clone()).await });
+
+    outbox.send(Frame::raw(vec![7; 64 << 20]));
+    assert_eq!(outbox.tend().await, Ending::SlowConsumer);
+    assert_eq!(sweepers.budget.used(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_reads_a_little_in_each_write_timeout_is_kept() {
+    let sweepers = sweepers();
+    tokio::spawn(sweepers.clone().run());
+    let (outbox, reader) = connect(&sweepers).await;
+    let mut reader = reader.into_std().unwrap();
+    reader.set_nonblocking(false).unwrap();
+    outbox.send(Frame::raw(vec![7; 64 << 20]));
+    // Far less than the kernel wants free before it reports room.
+    let mut sip = vec![0; 512 << 10];
+    let reading = async {
+        for _ in 0..12 {
+            tokio::time::sleep(sweepers.limits.write_timeout * 3 / 4).await;
+            io::Read::read_exact(&mut reader, &mut sip).unwrap();
+        }
+    };
+    tokio::select! {
+        ending = outbox.tend() => panic!("closed as {ending:?}"),
+        () = reading => {}
+    }
+    assert_eq!(outbox.tend().await, Ending::SlowConsumer);
+}

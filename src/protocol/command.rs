@@ -71,8 +71,11 @@ pub(super) struct Fields<'a> {
     #[serde(borrow)]
     r#type: Option<&'a RawValue>,
     id: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "null_is_a_value")]
     channel: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "null_is_a_value")]
     pattern: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "null_is_a_value")]
     shard: Option<&'a RawValue>,
     #[serde(default, deserialize_with = "null_is_a_value")]
     pub data: Option<&'a RawValue>,
@@ -97,7 +100,9 @@ impl<'a> Fields<'a> {
     }
 
     pub fn target(&self) -> Result<Option<Target>, Problem> {
-        let names = [self.channel, self.pattern, self.shard];
+        // Many serialisers write null for the keys that are not in use.
+        let names = [self.channel, self.pattern, self.shard]
+            .map(|name| name.filter(|name| name.get() != "null"));
         let mut given =
             (Kind::ALL.into_iter().zip(names)).filter_map(|(kind, name)| Some((kind, name?)));
         match (given.next(), given.next()) {
@@ -147,7 +152,12 @@ impl<'a> Fields<'a> {
         };
         match json::string("type", r#type)?.as_str() {
             "subscribe" => self.subscribe(),
-            "unsubscribe" => self.target().map(Action::Unsubscribe),
+            "unsubscribe" => match (self.target()?, self.channel.or(self.pattern).or(self.shard)) {
+                (None, Some(_)) => Err(Problem::bad_request(
+                    "The target is null. To unsubscribe from everything, leave it out.",
+                )),
+                (target, _) => Ok(Action::Unsubscribe(target)),
+            },
             "publish" => Publication::from_fields(self, max_payload).map(Action::Publish),
             "auth" => match self.token {
                 Some(token) => Ok(Action::Auth(Secret::new(json::string("token", token)?))),

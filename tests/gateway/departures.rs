@@ -104,6 +104,35 @@ async fn a_client_that_sends_one_frame_slowly_is_not_taken_for_silent() {
     client.skip_to(json!({"type": "pong"})).await;
 }
 
+#[tokio::test]
+async fn a_message_left_unfinished_closes_with_1008_though_pings_are_answered() {
+    let setup = Gateway::setup().set("limits.request_timeout", "1s");
+    let gateway = setup.set("limits.ping_interval", "2s").start().await;
+    let mut client = gateway.subscriber(EVERY_KIND).await;
+    let first_fragment = [0x01, 0x81, 0, 0, 0, 0, b'{'];
+    client
+        .socket
+        .get_mut()
+        .write_all(&first_fragment)
+        .await
+        .unwrap();
+    client.expect_close(1008).await;
+    expect_one_departure(&gateway, "unfinished_message").await;
+}
+
+#[tokio::test]
+async fn an_unsubscribe_whose_target_is_null_ends_nothing() {
+    let gateway = Gateway::setup().start().await;
+    let mut client = gateway.subscriber("channel=a").await;
+    client
+        .send(json!({"type": "unsubscribe", "channel": null}))
+        .await;
+    client.expect_error("bad_request").await;
+    let command = json!({"type": "publish", "channel": "a", "shard": null, "data": "x"});
+    client.send(command).await;
+    client.expect_data("x").await;
+}
+
 async fn a_newcomer_is_served_while_5000_clients_drop(setup: Setup) {
     let open_files = rlimit::increase_nofile_limit(u64::MAX).unwrap();
     assert!(open_files > 6000, "raise the hard limit on open files");
