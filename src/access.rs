@@ -6,7 +6,7 @@
 mod api_key;
 mod caller;
 mod claims;
-mod grant;
+pub(crate) mod grant;
 mod jwks;
 mod secret;
 mod settings;

@@ -15,6 +15,11 @@
 
 // Each group of modules imports only from the groups below it.
 
+// Checks on the parsers, for property tests and `cargo fuzz`.
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
+
 // The process: read settings, wire the parts, accept, drain.
 mod cli;
 mod server;

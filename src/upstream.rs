@@ -20,7 +20,7 @@ mod refusal;
 mod settings;
 mod topology;
 mod url;
-mod wire;
+pub(crate) mod wire;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 

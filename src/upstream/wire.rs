@@ -2,7 +2,7 @@
 //! colon in a log line or an error.
 
 mod connection;
-mod decoder;
+pub(crate) mod decoder;
 mod dialer;
 mod tls;
 
