@@ -8,6 +8,15 @@ pub fn literal_prefix(pattern: &str) -> &str {
     pattern.split(SPECIAL).next().unwrap_or_default()
 }
 
+/// What every channel that `pattern` matches must end with, after its literal prefix. Empty for a
+/// pattern with a class or an escape, which can swallow what looks like a wildcard.
+pub fn literal_suffix(pattern: &str) -> &str {
+    match pattern.rsplit_once(['*', '?']) {
+        Some((_, suffix)) if !pattern.contains(['[', '\\']) => suffix,
+        _ => "",
+    }
+}
+
 /// The pattern that matches `text` alone.
 pub fn escape(text: &str) -> String {
     let escaped = |c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c]);

@@ -37,9 +37,6 @@ pub use sweepers::{Mailing, Sweepers};
 /// The most that a replay queues at once.
 const MAX_HELPING: usize = 64 * 1024;
 
-/// A larger frame is not worth keeping, when memory is short, for the sake of a close code.
-const MAX_KEPT_WHEN_SHED: usize = 128 * 1024;
-
 /// How far behind clients may fall.
 #[derive(Clone, Copy)]
 pub struct QueueLimits {
@@ -279,20 +276,21 @@ impl Outbox {
         (queue.is_stalled() && queue.ending.is_none()).then(|| batch.unwritten() + queue.bytes)
     }
 
-    /// Ends a slow client's connection for the budget's sake, and frees its queue at once.
+    /// Ends a slow client's connection, and frees its queue at once.
     fn shed(&self) {
         self.end(Ending::SlowConsumer);
-        self.discard_queue(MAX_KEPT_WHEN_SHED);
+        self.discard_queue(Batch::abandon);
     }
 
-    /// Keeps only a partly written frame of up to `max_kept` bytes, so that a close frame can follow.
-    fn discard_queue(&self, max_kept: usize) {
+    /// Frees a partly written frame too, after which nothing more can be sent.
+    fn cut_off(&self) {
+        socket::abort(&self.socket);
+        self.discard_queue(|batch| *batch = Batch::default());
+    }
+
+    fn discard_queue(&self, trim: fn(&mut Batch)) {
         let (mut batch, mut queue) = (self.batch.lock(), self.queue.lock());
-        batch.abandon();
-        if batch.frames().any(|frame| frame.size() > max_kept) {
-            *batch = Batch::default();
-            socket::abort(&self.socket);
-        }
+        trim(&mut batch);
         queue.take();
         queue.stall(&batch, &self.sweepers.budget);
     }
@@ -301,7 +299,7 @@ impl Outbox {
     pub async fn finish(&self, ending: Ending) {
         self.end(ending);
         if !ending.delivers_queue() {
-            self.discard_queue(usize::MAX);
+            self.discard_queue(Batch::abandon);
         }
         let last_words = match self.transport {
             Transport::WebSocket => ending.close_frame(),

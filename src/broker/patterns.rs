@@ -1,38 +1,44 @@
 //! Finds the patterns that match a channel without trying them all.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::BuildHasher,
+};
 
 use crate::{glob, target::Name};
 
-/// Patterns, grouped by their literal beginning.
+/// Patterns, grouped by their literal beginning and end.
 #[derive(Default)]
 pub struct PatternIndex {
-    by_prefix: HashMap<Box<[u8]>, Vec<Name>>,
-    /// How many prefixes have each length: the only lengths worth looking up.
-    lengths: BTreeMap<usize, usize>,
+    /// By a hash of the two, so that a look-up copies neither.
+    groups: HashMap<u64, Vec<Name>>,
+    /// How many groups have each pair of lengths: the only ones worth looking up.
+    shapes: BTreeMap<Shape, usize>,
 }
+
+type Shape = (usize, usize);
 
 impl PatternIndex {
     pub fn insert(&mut self, pattern: Name) {
-        let prefix = glob::literal_prefix(&pattern).as_bytes();
-        let group = self.by_prefix.entry(prefix.into()).or_default();
+        let (shape, key) = self.place_of(&pattern);
+        let group = self.groups.entry(key).or_default();
         if group.is_empty() {
-            *self.lengths.entry(prefix.len()).or_default() += 1;
+            *self.shapes.entry(shape).or_default() += 1;
         }
         group.push(pattern);
     }
 
     pub fn remove(&mut self, pattern: &Name) {
-        let prefix = glob::literal_prefix(pattern).as_bytes();
-        let Some(group) = self.by_prefix.get_mut(prefix) else {
+        let (shape, key) = self.place_of(pattern);
+        let Some(group) = self.groups.get_mut(&key) else {
             return;
         };
         group.retain(|other| other != pattern);
         if group.is_empty() {
-            self.by_prefix.remove(prefix);
-            match self.lengths.get_mut(&prefix.len()) {
+            self.groups.remove(&key);
+            match self.shapes.get_mut(&shape) {
                 Some(count @ 2..) => *count -= 1,
-                _ => _ = self.lengths.remove(&prefix.len()),
+                _ => _ = self.shapes.remove(&shape),
             }
         }
     }
@@ -43,9 +49,22 @@ impl PatternIndex {
     }
 
     fn candidates(&self, channel: &[u8]) -> impl Iterator<Item = &Name> {
-        (self.lengths.range(..=channel.len()))
-            .filter_map(|(&length, _)| self.by_prefix.get(&channel[..length]))
+        (self.shapes.keys())
+            .filter(|(prefix, suffix)| prefix + suffix <= channel.len())
+            .filter_map(|&shape| self.groups.get(&self.key(channel, shape)))
             .flatten()
+    }
+
+    fn place_of(&self, pattern: &str) -> (Shape, u64) {
+        let shape = (
+            glob::literal_prefix(pattern).len(),
+            glob::literal_suffix(pattern).len(),
+        );
+        (shape, self.key(pattern.as_bytes(), shape))
+    }
+
+    fn key(&self, name: &[u8], (prefix, suffix): Shape) -> u64 {
+        (self.groups.hasher()).hash_one((&name[..prefix], &name[name.len() - suffix..]))
     }
 }
 
@@ -58,18 +77,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn patterns_with_another_beginning_are_not_tried() {
+    fn patterns_with_another_beginning_or_end_are_not_tried() {
         let mut index = PatternIndex::default();
         for number in 0..10_000 {
             index.insert(Name::new(&format!("stock.{number}.*")).unwrap());
+            index.insert(Name::new(&format!("stock.*.{number}")).unwrap());
         }
         assert_eq!(index.candidates(b"stock.123.price").count(), 1);
+        assert_eq!(index.candidates(b"stock.123.456").count(), 2);
     }
 
     proptest! {
         #[test]
         fn finds_what_trying_each_would(
-            toggled in prop::collection::vec(r"[ab*?\[\]\\]{1,3}", 0..40),
+            toggled in prop::collection::vec(r"[ab*?\[\]\\]{1,4}", 0..40),
             channel in "[ab]{1,4}",
         ) {
             let (mut index, mut held) = (PatternIndex::default(), BTreeSet::new());

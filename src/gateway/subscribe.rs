@@ -79,7 +79,8 @@ impl Gateway {
         let Some(upstream) = &self.upstream else {
             return Ok(Supply(None));
         };
-        let permit = self.admit(Route::Subscribe, caller).await?;
+        // Boxed, since it is large and brief, and a whole pool's worth of subscribes may wait below.
+        let permit = Box::pin(self.admit(Route::Subscribe, caller)).await?;
         let lease = upstream.subscribe(self.source_of(target).clone()).await?;
         permit.succeed();
         Ok(Supply(Some(Box::new(lease))))

@@ -32,6 +32,15 @@ pub async fn alive() -> Json<Health> {
 )]
 pub async fn ready(State(gateway): Shared, uri: Uri) -> Result<Json<Health>, Problem> {
     let query = Query::parse(uri.query())?;
-    gateway.readiness(!matches!(query.get("strict")?, None | Some("false" | "0")))?;
+    let strict = match query.get("strict")? {
+        None | Some("false" | "0") => false,
+        Some("" | "true" | "1") => true,
+        Some(_) => {
+            return Err(Problem::bad_request(
+                "\"strict\" is true, false, or has no value.",
+            ));
+        }
+    };
+    gateway.readiness(strict)?;
     Ok(Json(Health { status: "ready" }))
 }

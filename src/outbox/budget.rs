@@ -57,10 +57,10 @@ impl Budget {
                 .filter_map(|outbox| Some((outbox.stalled_bytes()?, outbox)))
                 .collect();
             stalled.sort_by_key(|(bytes, _)| *bytes);
-            while self.used() > goal
-                && let Some((_, outbox)) = stalled.pop()
-            {
-                outbox.shed();
+            // Each keeps the frame being written, for the sake of a close code, if that can be afforded.
+            for shed in [Outbox::shed, Outbox::cut_off] {
+                let furthest_first = stalled.iter().rev().take_while(|_| self.used() > goal);
+                furthest_first.for_each(|(_, outbox)| shed(outbox));
             }
             // Those clients need a turn to leave, and the next round looks at everyone again.
             tokio::time::sleep(BETWEEN_ROUNDS).await;
