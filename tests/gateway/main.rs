@@ -12,6 +12,12 @@ mod deadlines;
 mod delivery;
 mod departures;
 mod drain;
+mod events;
+mod history;
+mod history_bounds;
+mod history_load;
+mod history_redis;
+mod history_resume;
 mod limits;
 mod nginx;
 mod payloads;
@@ -23,4 +29,5 @@ mod slow_clients;
 #[cfg(target_os = "linux")]
 mod soak;
 mod startup;
+mod throttle;
 mod total_queue;

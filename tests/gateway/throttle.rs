@@ -1,0 +1,176 @@
+//! `throttle_ms`: the newest value wins, and the final one always arrives.
+
+use std::collections::HashMap;
+
+use crate::{history::*, support::*};
+
+on_every_broker!(
+    a_burst_is_thinned_and_ends_on_its_final_value,
+    the_first_message_of_each_channel_is_not_delayed,
+    a_pattern_over_many_channels_gets_each_final_value,
+    nothing_held_back_follows_unsubscribed,
+    repeating_a_subscribe_keeps_its_throttle,
+    resuming_never_skips_a_value_that_was_held_back,
+    resuming_within_a_last_replay_skips_no_final_value,
+);
+
+const HOUR_MS: u64 = 3_600_000;
+
+async fn a_burst_is_thinned_and_ends_on_its_final_value(setup: Setup) {
+    let gateway = recording(setup, "").start().await;
+    for (kind, name) in [("channel", "a"), ("channel", "stock.a"), ("shard", "a")] {
+        let (mut client, _) = subscribed(&gateway, json!({kind: name, "throttle_ms": 100})).await;
+        let unthrottled = json!({kind: name, "throttle_ms": 0});
+        let (mut other, _) = subscribed(&gateway, unthrottled).await;
+        let started = Instant::now();
+        let mut sent = 0;
+        while started.elapsed() < Duration::from_millis(350) {
+            sent += 1;
+            gateway
+                .batch([json!({kind: name, "data": [sent]})])
+                .await
+                .ok();
+            other.expect_data([sent]).await;
+        }
+
+        let (mut newest, mut received) = (0, 0);
+        while newest < sent {
+            let frame = client.expect(json!({"type": "message", kind: name})).await;
+            let n = frame["data"][0].as_u64().unwrap();
+            assert!(n > newest, "{n} came after {newest}");
+            (newest, received) = (n, received + 1);
+        }
+        let allowed = 1 + started.elapsed().as_millis() / 100;
+        assert!(received <= allowed, "{received} in {:?}", started.elapsed());
+        client.expect_quiet().await;
+    }
+}
+
+async fn the_first_message_of_each_channel_is_not_delayed(setup: Setup) {
+    let gateway = setup.start().await;
+    let query = format!("pattern=*&throttle_ms={HOUR_MS}");
+    let mut client = gateway.subscriber(&query).await;
+    for channel in ["a", "b", "c"] {
+        gateway.publish(channel, "first").await;
+        gateway.publish(channel, "held back").await;
+        let first = json!({"pattern": "*", "channel": channel, "data": "first"});
+        client.expect(first).await;
+    }
+    client.expect_quiet().await;
+}
+
+async fn a_pattern_over_many_channels_gets_each_final_value(setup: Setup) {
+    let gateway = setup.start().await;
+    let mut client = gateway.subscriber("pattern=*&throttle_ms=200").await;
+    let item = |n| json!({"channel": format!("c{}", n % 1000), "data": [n / 1000]});
+    gateway.batch((0..5000).map(item)).await.ok();
+
+    let (mut newest, mut finals) = (HashMap::new(), 0);
+    while finals < 1000 {
+        let frame = client.expect(json!({"type": "message"})).await;
+        let round = frame["data"][0].as_u64();
+        let before = newest.insert(frame["channel"].to_string(), round).flatten();
+        assert!(before < round, "{frame} came after {before:?}");
+        finals += usize::from(round == Some(4));
+    }
+}
+
+async fn nothing_held_back_follows_unsubscribed(setup: Setup) {
+    let gateway = setup.start().await;
+    let mut client = gateway.subscriber("pattern=a&throttle_ms=200").await;
+    let mut clock = gateway.subscriber("pattern=a&throttle_ms=400").await;
+    let item = |data| json!({"channel": "a", "data": data});
+    gateway.batch(["1", "2"].map(item)).await.ok();
+    client.expect_data("1").await;
+    client.send(unsubscribe("pattern", "a")).await;
+    client.skip_to(json!({"type": "unsubscribed"})).await;
+
+    clock.skip_to(json!({"data": "2"})).await;
+    client.expect_quiet().await;
+    client.close().await;
+    clock.close().await;
+    gateway.wait_until_clean().await;
+}
+
+async fn repeating_a_subscribe_keeps_its_throttle(setup: Setup) {
+    let gateway = setup.start().await;
+    let query = format!("pattern=*&throttle_ms={HOUR_MS}");
+    let mut client = gateway.subscriber(&query).await;
+    client.subscribe("pattern", "*").await;
+    for (channel, data) in [("a", "first"), ("a", "held back"), ("b", "next")] {
+        gateway.publish(channel, data).await;
+    }
+    client.expect_data("first").await;
+    client.expect_data("next").await;
+}
+
+/// Resumes `stock.*`, and returns the data of what is replayed, or nothing after a gap.
+async fn replay_from(gateway: &Gateway, frame: &Value) -> Option<Vec<Value>> {
+    let fields = json!({"pattern": "stock.*", "since": cursor(frame)});
+    let (mut client, _) = subscribed(gateway, fields).await;
+    let end = format!("end {}", client.id);
+    gateway.publish("stock.end", &end).await;
+    let mut replayed = Vec::new();
+    loop {
+        let mut frame = client.next().await;
+        if frame["type"] == "gap" {
+            return None;
+        } else if frame["data"] == end {
+            return Some(replayed);
+        }
+        replayed.push(frame["data"].take());
+    }
+}
+
+async fn resuming_never_skips_a_value_that_was_held_back(setup: Setup) {
+    let gateway = recording(setup, "").start().await;
+    let query = format!("pattern=stock.*&throttle_ms={HOUR_MS}");
+    let mut client = gateway.subscriber(&query).await;
+    record(&gateway, "stock.a", &["first", "held back"]).await;
+    record(&gateway, "stock.b", &["overtakes"]).await;
+    client.expect_data("first").await;
+    let latest = client.expect_data("overtakes").await;
+    let replayed = replay_from(&gateway, &latest).await;
+    let replayed = replayed.expect("nothing was trimmed");
+    assert!(replayed.contains(&"held back".into()), "{replayed:?}");
+}
+
+async fn resuming_within_a_last_replay_skips_no_final_value(setup: Setup) {
+    let gateway = recording(setup, "").start().await;
+    for channel in ["stock.b", "stock.c", "stock.a"] {
+        record(&gateway, channel, &["older", channel]).await;
+    }
+    let (mut client, reply) = subscribed(&gateway, json!({"pattern": "stock.*", "last": 1})).await;
+    let mut frames = vec![reply];
+    for _ in 0..3 {
+        frames.push(client.expect(json!({"type": "message"})).await);
+    }
+    for (index, frame) in frames.iter().enumerate() {
+        let Some(replayed) = replay_from(&gateway, frame).await else {
+            assert!(index < 3, "a finished replay must be resumable");
+            continue;
+        };
+        for unseen in &frames[index + 1..] {
+            assert!(replayed.contains(&unseen["data"]), "{unseen} was skipped");
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_is_held_back_is_bounded_and_not_dropped_in_silence() {
+    let setup = Gateway::setup().set("limits.client_queue", "256KiB");
+    let gateway = setup.start().await;
+    let query = format!("pattern=*&throttle_ms={HOUR_MS}");
+    let mut client = gateway.subscriber(&query).await;
+    let large = "x".repeat(32 * 1024);
+    let mut channels = 0;
+    while gateway.stats().await["broker"]["subscriptions"] == 1 {
+        assert!(channels < 64, "2 MiB is held for one client");
+        let channel = format!("c{channels}");
+        gateway.publish(&channel, "first").await;
+        client.expect_data("first").await;
+        gateway.publish(&channel, &large).await;
+        channels += 1;
+    }
+    client.expect_close(4008).await;
+}
