@@ -9,7 +9,7 @@ import { PATIENCE_MS } from "./until.js";
 
 const TARGET =
   process.env.CARGO_TARGET_DIR ?? fileURLToPath(new URL("../../../target", import.meta.url));
-const BINARY = resolve(process.env.GATEWAY_BINARY ?? join(TARGET, "debug/fanwire"));
+export const BINARY = resolve(process.env.GATEWAY_BINARY ?? join(TARGET, "debug/fanwire"));
 const SETTINGS_FILE = "fanwire.toml";
 
 /** `args` are extra flags, `env` extra variables, and `settings` the text of a settings file. */

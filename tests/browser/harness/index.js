@@ -1,6 +1,9 @@
 // What browser tests share. Each `start` or `open` takes the test, and cleans up when it ends.
 
 export { openPage, openSocket } from "./browser.js";
+export { openClient } from "./client.js";
 export { startGateway } from "./gateway.js";
+export { startProxy } from "./proxy.js";
 export { startRedis } from "./redis.js";
+export { JWT_SECRET, signToken } from "./token.js";
 export { until } from "./until.js";

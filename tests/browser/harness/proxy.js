@@ -1,0 +1,45 @@
+// The network between a page and a server, for a test to break.
+
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+
+import { freePort } from "./service.js";
+
+/** Forwards a loopback port of its own to `port`. */
+export async function startProxy(t, port) {
+  const links = new Set();
+  let down = false;
+  const server = createServer((page) => {
+    if (down) return page.destroy();
+    const link = [page, connect(port, "127.0.0.1")];
+    links.add(link);
+    for (const [from, to] of [link, link.toReversed()]) {
+      from.setNoDelay().pipe(to);
+      from.on("error", () => to.destroy());
+    }
+  });
+  const ownPort = await freePort();
+  await once(server.listen(ownPort, "127.0.0.1"), "listening");
+
+  const proxy = {
+    url: `http://127.0.0.1:${ownPort}`,
+    /** Ends every connection, and refuses new ones until `heal`. */
+    cut() {
+      down = true;
+      for (const socket of [...links].flat()) socket.destroy();
+      links.clear();
+    },
+    /** Leaves the present connections open, and passes nothing more on them. */
+    silence() {
+      for (const socket of [...links].flat()) socket.unpipe();
+    },
+    heal() {
+      down = false;
+    },
+  };
+  t.after(() => {
+    proxy.cut();
+    server.close();
+  });
+  return proxy;
+}
