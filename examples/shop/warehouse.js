@@ -21,6 +21,8 @@ export class Warehouse {
    * @type {Product[]}
    */
   products = PRODUCTS.map((product) => ({ ...product, version: Date.now() }));
+  /** @type {Set<Product>} */
+  #announcing = new Set();
   #publish;
 
   /** @param {import("./publishers.js").Publish} publish */
@@ -39,19 +41,24 @@ export class Warehouse {
   }
 
   /**
-   * Fanwire can't report a message that never reached it, so this tries until it has, or until a
-   * newer change takes over. The version makes a repeat harmless.
+   * Publishes one change at a time: two in flight could swap, and the older would then be the
+   * channel's final value. It retries, since Fanwire can't report a message that never reached it.
    * @param {Product} product
    */
   async #announce(product) {
-    const { id, stock, version } = product;
-    for (let attempt = 1; product.version === version; attempt++) {
+    if (this.#announcing.has(product)) return;
+    this.#announcing.add(product);
+    let [announced, failures] = [0, 0];
+    while (announced !== product.version) {
+      const { id, stock, version } = product;
       try {
-        return await this.#publish(`stock.${id}`, JSON.stringify({ stock, version }));
+        await this.#publish(`stock.${id}`, JSON.stringify({ stock, version }));
+        announced = version;
       } catch (error) {
-        if (attempt === 1) console.error(`Cannot publish stock.${id} yet: ${error}`);
+        if (failures++ === 0) console.error(`Cannot publish stock.${id} yet: ${error}`);
         await sleep(RETRY_MS, undefined, { ref: false });
       }
     }
+    this.#announcing.delete(product);
   }
 }
