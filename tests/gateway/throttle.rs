@@ -157,20 +157,31 @@ async fn resuming_within_a_last_replay_skips_no_final_value(setup: Setup) {
 }
 
 #[tokio::test]
-async fn what_is_held_back_is_bounded_and_not_dropped_in_silence() {
-    let setup = Gateway::setup().set("limits.client_queue", "256KiB");
-    let gateway = setup.start().await;
+async fn past_2_mib_the_oldest_held_value_goes_early_and_is_not_dropped() {
+    let gateway = Gateway::start().await;
     let query = format!("pattern=*&throttle_ms={HOUR_MS}");
     let mut client = gateway.subscriber(&query).await;
-    let large = "x".repeat(32 * 1024);
-    let mut channels = 0;
-    while gateway.stats().await["broker"]["subscriptions"] == 1 {
-        assert!(channels < 64, "2 MiB is held for one client");
-        let channel = format!("c{channels}");
-        gateway.publish(&channel, "first").await;
+    let large = "x".repeat(800 * 1024);
+    for channel in ["a", "b", "c"] {
+        gateway.publish(channel, "first").await;
         client.expect_data("first").await;
-        gateway.publish(&channel, &large).await;
-        channels += 1;
+        gateway.publish(channel, &large).await;
     }
-    client.expect_close(4008).await;
+    client.expect(json!({"channel": "a", "data": large})).await;
+    client.expect_quiet().await;
+}
+
+#[tokio::test]
+async fn past_10_000_channels_the_oldest_held_value_goes_early_and_is_not_dropped() {
+    let gateway = Gateway::start().await;
+    let query = format!("pattern=*&throttle_ms={HOUR_MS}");
+    let mut client = gateway.subscriber(&query).await;
+    gateway.publish("oldest", "first").await;
+    gateway.publish("oldest", "held back").await;
+    let items = (0..10_000).map(|n| json!({"channel": n.to_string(), "data": "first"}));
+    gateway.batch(items).await.ok();
+    for _ in 0..=10_000 {
+        client.expect_data("first").await;
+    }
+    client.expect_data("held back").await;
 }
