@@ -1,6 +1,7 @@
 //! Publishing: a bounded queue, and one pipelined connection (a line) for each node.
 
 mod dispatch;
+mod job;
 mod line;
 
 use std::{pin::pin, sync::Arc, time::Duration};
@@ -12,7 +13,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use self::dispatch::{Dispatch, Job, Outcome};
+use self::{
+    dispatch::Dispatch,
+    job::{Job, Outcome},
+};
 use super::{Context, topology::Topology};
 use crate::{problem::Problem, target::Target};
 
@@ -53,7 +57,7 @@ impl Publisher {
         }
         async {
             // Only a line that is stopped drops a job, and it may have sent it.
-            let dropped = |_| Err(dispatch::outcome_unknown("the gateway is shutting down"));
+            let dropped = |_| Err(job::outcome_unknown("the gateway is shutting down"));
             answer.await.unwrap_or_else(dropped)
         }
     }

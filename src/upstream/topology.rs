@@ -6,11 +6,17 @@ use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::RangeInclusive,
     sync::Arc,
+    time::Duration,
 };
 
 use crate::target::{Kind, Target};
 
 const HASH_SLOTS: usize = 16384;
+
+/// How long a target that moves in a cluster waits before it is published or subscribed on its new
+/// node, so that what the old one accepted can cross the cluster bus first. That can take tens of
+/// milliseconds even on loopback.
+pub const HANDOVER: Duration = Duration::from_millis(250);
 
 pub fn hash_slot(name: &str) -> u16 {
     redis_protocol::redis_keyslot(name.as_bytes())

@@ -1,6 +1,9 @@
 //! One target: who wants it, where it is, and how Redis's answers move it on.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use super::{Action, Command, ConnectionState, Grant, LinkId, Pool, Ticket, Timer, WaiterId};
 use crate::{target::Target, upstream::refusal};
@@ -34,8 +37,8 @@ pub enum Place {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wire {
     Off,
-    /// Off, and not to be asked for again yet.
-    Resting,
+    /// Off, and not to be asked for before this time.
+    Resting(Instant),
     Subscribing,
     On,
     Unsubscribing,
@@ -88,7 +91,7 @@ impl Pool {
             let link = &self.links[&id];
             let stays = entry.is_wanted() && link.suits(target, &self.topology);
             match wire {
-                Wire::Off | Wire::Resting if !stays => self.unseat(target, entry),
+                Wire::Off | Wire::Resting(_) if !stays => self.unseat(target, entry),
                 Wire::Off if link.state == ConnectionState::Live => {
                     entry.place = Place::Seated(id, Wire::Subscribing);
                     let command = Command::Subscribe(target.clone());
@@ -156,15 +159,23 @@ impl Pool {
     }
 
     pub(super) fn retry(&mut self, target: &Target) {
-        self.change(target, |_, entry| {
-            if let Place::Seated(link, Wire::Resting) = entry.place {
+        self.change(target, |pool, entry| {
+            if let Place::Seated(link, Wire::Resting(until)) = entry.place
+                && until <= pool.now
+            {
                 entry.place = Place::Seated(link, Wire::Off);
             }
         });
     }
 
-    fn rest(&mut self, link: LinkId, target: &Target, entry: &mut Entry, pause: Duration) {
-        entry.place = Place::Seated(link, Wire::Resting);
+    pub(super) fn rest(
+        &mut self,
+        link: LinkId,
+        target: &Target,
+        entry: &mut Entry,
+        pause: Duration,
+    ) {
+        entry.place = Place::Seated(link, Wire::Resting(self.now + pause));
         if entry.is_wanted() {
             self.timers
                 .insert((self.now + pause, Timer::Retry(target.clone())));

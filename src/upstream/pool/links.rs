@@ -87,6 +87,7 @@ impl Pool {
         for target in self.targets_on(id) {
             self.change(&target, |pool, entry| match entry.place {
                 Place::Seated(_, Wire::Unsubscribing) => pool.unseat(&target, entry),
+                Place::Seated(_, Wire::Resting(_)) => {}
                 _ => entry.place = Place::Seated(id, Wire::Off),
             });
         }

@@ -135,7 +135,7 @@ impl Pool {
                 let error = refusal::without_arguments(error);
                 (Cause::Connect, format!("{node} answers {error}"))
             }
-            (None, Wire::Resting) => (Cause::Connect, format!("it is moving away from {node}")),
+            (None, Wire::Resting(_)) => (Cause::Connect, "it is moving between nodes".into()),
             (None, _) => (Cause::Ack, format!("{node} has not acknowledged it")),
         }
     }

@@ -6,7 +6,10 @@ use super::{
     ConnectionState, Link, LinkId, Pool,
     entry::{Entry, Place, Wire},
 };
-use crate::{target::Target, upstream::topology::Node};
+use crate::{
+    target::Target,
+    upstream::topology::{HANDOVER, Node},
+};
 
 /// Which slots are of use to a target. Each need has its own queue, so that a full node holds up
 /// no target that another node can take.
@@ -91,6 +94,10 @@ impl Pool {
             self.change(&target, |pool, entry| {
                 pool.dequeue(&target, entry);
                 entry.place = Place::Seated(id, Wire::Off);
+                // Its holders would hear twice what the old node has yet to pass to this one.
+                if entry.leases > 0 && pool.topology.is_cluster() {
+                    pool.rest(id, &target, entry, HANDOVER);
+                }
             });
         }
     }

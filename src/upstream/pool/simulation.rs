@@ -315,7 +315,7 @@ impl World {
 
     /// Lets Redis answer everything, and every timer run out.
     fn go_quiet(&mut self) {
-        for _ in 0..3 {
+        for _ in 0..4 {
             self.pass(IDLE);
             while let Some((&id, _)) = (self.sockets.iter())
                 .find(|(_, socket)| !socket.up || socket.closing || !socket.unanswered.is_empty())

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{problem::Code, target::Kind};
+use crate::{problem::Code, target::Kind, upstream::topology::HANDOVER};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -83,10 +83,14 @@ impl Bench {
         self.answers.remove(&id).unwrap().unwrap()
     }
 
+    fn pass(&mut self, time: Duration) {
+        self.pool.now += time;
+        self.handle(Event::Time);
+    }
+
     fn time_out(&mut self, name: &str) -> Problem {
         let id = self.want(channel(name));
-        self.pool.now += TIMEOUT;
-        self.handle(Event::Time);
+        self.pass(TIMEOUT);
         self.answers.remove(&id).unwrap().unwrap_err()
     }
 
@@ -200,8 +204,7 @@ fn a_standing_lease_goes_first_and_outlasts_a_refusal() {
     assert!(bench.pool.readiness(false).unwrap_err().contains("NOPERM"));
 
     bench.prompt = true;
-    bench.pool.now += Duration::from_secs(1);
-    bench.handle(Event::Time);
+    bench.pass(Duration::from_secs(1));
     assert_eq!(bench.pool.readiness(false), Ok(()));
     assert_eq!(bench.told, [Action::Restored(channel("a"))]);
 }
@@ -241,6 +244,7 @@ fn a_pattern_hears_of_a_gap_when_any_node_is_replaced() {
         bench.handle(halves(2, 1));
         assert_eq!(bench.told, []);
         bench.handle(halves(first, second));
+        bench.pass(HANDOVER);
         assert_eq!(
             bench.told,
             [
@@ -261,8 +265,21 @@ fn a_shard_outlasts_a_stale_map_but_moves_even_if_it_is_never_evicted() {
         for (first, second) in maps {
             bench.handle(halves(first, second));
         }
-        bench.pool.now += TIMEOUT;
-        bench.handle(Event::Time);
+        bench.pass(TIMEOUT);
         assert_eq!(bench.pool.link_of(&shard), Some(link));
+    }
+}
+
+#[test]
+fn a_shard_that_moves_lets_the_cluster_bus_drain_before_it_listens_again() {
+    let shard = Target::new(Kind::Shard, "a").unwrap();
+    let mut bench = Bench::new(1, 1, halves(1, 2));
+    let grant = bench.hold(shard.clone());
+    bench.handle(Event::Evicted(1, shard.clone()));
+    bench.pass(HANDOVER / 2);
+    bench.handle(halves(1, 3));
+    for state in [LeaseState::Interrupted, LeaseState::Live] {
+        bench.pass(HANDOVER / 2);
+        assert_eq!(bench.pool.state_of(&shard, grant), state);
     }
 }

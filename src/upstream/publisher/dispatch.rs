@@ -16,36 +16,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::job::{Answer, Job, LaneKey, Load, Outcome, unavailable};
 use crate::{
-    problem::{Code, Problem},
+    problem::Problem,
     target::{Kind, Target},
-    upstream::topology::{Node, Topology, hash_slot},
+    upstream::topology::{HANDOVER, Node, Topology, hash_slot},
 };
-
-/// The most publishes, and payload bytes, that may be unanswered. One more of any size is taken
-/// while under both.
-const MAX_JOBS: usize = 131_072;
-const MAX_BYTES: usize = 128 << 20;
-
-type Answer = Result<u64, Problem>;
-
-pub struct Job {
-    pub target: Target,
-    pub payload: Bytes,
-    /// It is not sent after this.
-    pub deadline: Instant,
-    number: u64,
-    lane: LaneKey,
-    answer: oneshot::Sender<Answer>,
-}
-
-pub enum Outcome {
-    /// Redis took it, or may have.
-    Sent(Answer),
-    Failed(Problem),
-    /// It was certainly not delivered, for this reason, and may be sent again.
-    Returned(String),
-}
 
 /// What a line's task and the dispatch share.
 pub struct Line {
@@ -63,9 +39,6 @@ struct Depot {
     fault: Option<String>,
 }
 
-/// In a cluster, a kind and a hash slot. Otherwise all publishes share a lane.
-type LaneKey = Option<(Kind, u16)>;
-
 #[derive(Default)]
 struct Lane {
     /// Where those under way have gone.
@@ -80,6 +53,8 @@ struct Lane {
 #[derive(Default)]
 pub struct Dispatch {
     topology: Arc<Topology>,
+    /// Topologies that channels have just left, and when each stops mattering.
+    handovers: Vec<(Arc<Topology>, Instant)>,
     depots: BTreeMap<Node, Depot>,
     lanes: HashMap<LaneKey, Lane>,
     /// Lanes that may be holding jobs back.
@@ -91,22 +66,6 @@ pub struct Dispatch {
     closed: bool,
 }
 
-/// The jobs that have not been answered.
-#[derive(Default)]
-struct Load {
-    jobs: usize,
-    bytes: usize,
-}
-
-impl Load {
-    fn answer(&mut self, job: Job, answer: Answer) {
-        self.jobs -= 1;
-        self.bytes -= job.payload.len();
-        // The caller need not wait for it.
-        let _ = job.answer.send(answer);
-    }
-}
-
 impl Dispatch {
     pub fn submit(
         &mut self,
@@ -115,9 +74,8 @@ impl Dispatch {
         deadline: Instant,
     ) -> oneshot::Receiver<Answer> {
         let (answer, receiver) = oneshot::channel();
-        let full = self.load.jobs >= MAX_JOBS || self.load.bytes >= MAX_BYTES;
-        self.load.jobs += 1;
-        self.load.bytes += payload.len();
+        let full = self.load.is_full();
+        self.load.add(&payload);
         self.last_number += 1;
         let job = Job {
             lane: lane_of(&self.topology, &target),
@@ -138,18 +96,21 @@ impl Dispatch {
         receiver
     }
 
-    /// Leaves half of the queue to those who don't ask first.
     pub fn has_room(&self) -> bool {
-        self.load.jobs < MAX_JOBS / 2 && self.load.bytes < MAX_BYTES / 2
+        self.load.has_room()
     }
 
     pub fn is_holding(&self) -> bool {
-        !self.holding.is_empty()
+        !self.holding.is_empty() || !self.handovers.is_empty()
     }
 
     fn route(&mut self, job: Job) {
         let lane = self.lanes.entry(job.lane).or_default();
-        let home = self.topology.home(&job.target);
+        let home = self.topology.home(&job.target).filter(|home| {
+            let mut earlier = self.handovers.iter().map(|(earlier, _)| earlier);
+            job.target.kind == Kind::Shard
+                || earlier.all(|earlier| earlier.home(&job.target) == Some(home))
+        });
         match home.and_then(|home| self.depots.get_mut(home)) {
             Some(depot)
                 if lane.held.is_empty() && (lane.under_way == 0 || lane.node.as_ref() == home) =>
@@ -213,6 +174,15 @@ impl Dispatch {
 
     /// Fails the held jobs that are overdue, and sends on the others where it can.
     pub fn retry(&mut self, now: Instant) {
+        // A handover counts from the old node's last answer.
+        let busy = |key| self.lanes.get(key).is_some_and(|lane| lane.under_way > 0);
+        if self.holding.iter().any(busy) {
+            for (_, until) in &mut self.handovers {
+                *until = now + HANDOVER;
+            }
+        }
+        self.handovers.retain(|(_, until)| now < *until);
+
         for key in mem::take(&mut self.holding) {
             let Some(lane) = self.lanes.get_mut(&key) else {
                 continue;
@@ -244,7 +214,10 @@ impl Dispatch {
 
     /// Returns the lines that now need a task.
     pub fn set_topology(&mut self, topology: Arc<Topology>, now: Instant) -> Vec<Arc<Line>> {
-        self.topology = topology;
+        let earlier = mem::replace(&mut self.topology, topology);
+        if earlier.is_cluster() && !earlier.carriers().eq(self.topology.carriers()) {
+            self.handovers.push((earlier, now + HANDOVER));
+        }
         let gone = self
             .depots
             .extract_if(.., |node, _| !self.topology.has(node));
@@ -328,17 +301,6 @@ impl Dispatch {
 
 fn lane_of(topology: &Topology, target: &Target) -> LaneKey {
     (topology.is_cluster()).then(|| (target.kind, hash_slot(&target.name)))
-}
-
-pub fn unavailable(cause: &str) -> Problem {
-    let message = format!("Nothing was published, so it is safe to retry: {cause}.");
-    Problem::new(Code::UpstreamUnavailable, message)
-}
-
-pub fn outcome_unknown(cause: &str) -> Problem {
-    let message =
-        format!("The message was sent to Redis and may have been delivered, but {cause}.");
-    Problem::new(Code::OutcomeUnknown, message)
 }
 
 #[cfg(test)]

@@ -7,7 +7,8 @@ use tracing::warn;
 
 use super::{
     Publisher,
-    dispatch::{Job, Line, Outcome, outcome_unknown, unavailable},
+    dispatch::Line,
+    job::{Job, Outcome, outcome_unknown, unavailable},
 };
 use crate::{
     journal::IncidentKind,

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::{problem::Code, upstream::publisher::job::MAX_BYTES};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -89,7 +90,7 @@ fn a_full_queue_refuses_at_once_and_shutdown_answers_the_rest() {
 
     dispatch.close();
     assert_eq!(failure(queued).code, Code::ShuttingDown);
-    assert_eq!((dispatch.load.jobs, dispatch.load.bytes), (0, 0));
+    assert_eq!(dispatch.load, Load::default());
 }
 
 #[test]
@@ -102,4 +103,21 @@ fn publishes_wait_for_the_first_search_and_fail_with_it() {
         Instant::now(),
     );
     assert!(failure(answer).message.contains("WRONGPASS"));
+}
+
+#[test]
+fn a_channel_uses_a_new_node_only_a_while_after_the_old_one_last_answered() {
+    let (mut dispatch, old) = start();
+    let (channel, began) = (Target::new(Kind::Channel, "a").unwrap(), Instant::now());
+    dispatch.submit(channel.clone(), "1".into(), began + TIMEOUT);
+    let first = dispatch.take(&old).unwrap();
+    let new = dispatch.set_topology(all_on(2), began).remove(0);
+    dispatch.submit(channel, "2".into(), began + TIMEOUT);
+
+    dispatch.retry(began + HANDOVER);
+    dispatch.settle(first, Outcome::Sent(Ok(0)));
+    dispatch.retry(began + HANDOVER * 3 / 2);
+    assert!(dispatch.take(&new).is_none());
+    dispatch.retry(began + HANDOVER * 2);
+    assert!(dispatch.take(&new).is_some() && !dispatch.is_holding());
 }
