@@ -64,7 +64,7 @@ async fn wrong_or_missing_credentials_are_named_and_mending_them_is_enough() {
     let redis = RedisServer::setup().password("right").start().await;
     let start = |url| {
         let setup = Gateway::setup().set("redis.subscribe_timeout", "1s");
-        setup.set("log.level", "trace").redis(url).start_unready()
+        setup.set("log.level", "debug").redis(url).start_unready()
     };
     let words = ["credentials", "password"];
     expect_unready_because(&start(redis.url()).await, &words).await;

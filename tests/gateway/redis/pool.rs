@@ -226,3 +226,23 @@ async fn subscribing_and_resubscribing_are_pipelined() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_emptied_connection_is_closed_after_a_while() {
+    let redis = RedisServer::start().await;
+    let gateway = pool_of(2, 1).redis(redis.url()).start().await;
+    let mut client = holding(&gateway, &[("channel", "a"), ("channel", "b")]).await;
+    client.unsubscribe("channel", "b").await;
+
+    let open = async || {
+        redis
+            .text("CLIENT LIST")
+            .await
+            .matches("fanwire-subscriber")
+            .count()
+    };
+    assert_eq!(open().await, 2);
+    wait_until("one connection to close", open, |&count| count == 1).await;
+    expect_delivery(&gateway, &mut client, &[("channel", "a")]).await;
+}

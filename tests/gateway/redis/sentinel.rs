@@ -2,20 +2,28 @@
 
 use super::harness::*;
 
+/// By name, since the Sentinels subscribe to each node too.
+async fn has_subscriber(node: &RedisServer) -> bool {
+    node.text("CLIENT LIST")
+        .await
+        .contains("fanwire-subscriber")
+}
+
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_failover_is_followed_while_the_old_primary_still_answers() {
     let set = Sentinels::start().await;
     let gateway = Gateway::setup().redis(set.url()).start().await;
     let mut client = holding(&gateway, &EVERY_KIND).await;
-    assert_eq!(set.primary.subscriptions().await, 3);
+    assert!(has_subscriber(&set.primary).await);
 
     set.fail_over().await;
     let announced = Instant::now();
     expect_recovery(&mut client, &EVERY_KIND).await;
     assert!(announced.elapsed() < Duration::from_secs(3));
-    assert_eq!(set.replica.subscriptions().await, 3);
-    set.primary.wait_for_subscriptions(0).await;
+    assert!(has_subscriber(&set.replica).await);
+    let left = async || !has_subscriber(&set.primary).await;
+    eventually("the old primary to be left", left).await;
 
     wait_until_strictly_ready(&gateway).await;
     expect_delivery(&gateway, &mut client, &EVERY_KIND).await;
@@ -139,4 +147,24 @@ async fn the_sentinels_own_messages_are_never_delivered() {
 
     gateway.publish("a", "first").await;
     client.expect_data("first").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_documented_sentinel_user_can_listen_and_follow_a_failover() {
+    let set = Sentinels::start().await;
+    let user = DocumentedUser::named("watcher");
+    for sentinel in &set.sentinels {
+        user.create_on(sentinel).await;
+    }
+    let (name, password) = user.credentials.split_once(':').unwrap();
+    let setup = Gateway::setup()
+        .set("redis.sentinel_username", name)
+        .set("redis.sentinel_password", password);
+    let gateway = setup.redis(set.url()).start().await;
+    let mut client = holding(&gateway, &EVERY_KIND).await;
+    set.sentinels[2].wait_for_subscriptions(1).await;
+
+    set.fail_over().await;
+    expect_recovery(&mut client, &EVERY_KIND).await;
 }

@@ -11,11 +11,17 @@ pub struct DocumentedUser {
 }
 
 impl DocumentedUser {
-    /// Reads the page's first `ACL SETUSER` line.
+    /// The user of the Redis nodes.
     pub fn read() -> Self {
+        Self::named("fanwire")
+    }
+
+    /// Reads the page's `ACL SETUSER` line for this user.
+    pub fn named(name: &str) -> Self {
+        let start = format!("ACL SETUSER {name} ");
         let page = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/redis.md");
         let page = std::fs::read_to_string(page).unwrap();
-        let line = page.lines().find(|line| line.starts_with("ACL SETUSER "));
+        let line = page.lines().find(|line| line.starts_with(&start));
         let command = line.expect("a line that starts with ACL SETUSER");
         let words: Vec<_> = command.split_whitespace().collect();
         let rule = |sign| words.iter().find_map(|word| word.strip_prefix(sign));
