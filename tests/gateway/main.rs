@@ -5,6 +5,8 @@
 #[macro_use]
 mod support;
 
+mod access;
+mod active_limits;
 mod bad_input;
 mod batches;
 mod cli;
