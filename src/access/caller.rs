@@ -171,7 +171,10 @@ impl Caller {
                 "A credential is needed to {action}. This gateway has no keys, and insecure \
                  opens only publishing and subscribing."
             )),
-            Credential::None(_) => unauthorized(format!("A credential is needed to {action}.")),
+            Credential::None(_) => unauthorized(format!(
+                "A credential is needed to {action}. Send an API key or a token, as in \
+                 Authorization: Bearer CREDENTIAL."
+            )),
             Credential::Key { name } => forbidden(format!("The key {name:?} may not {action}.")),
             Credential::Token { .. } => forbidden(format!("This token may not {action}.")),
         }

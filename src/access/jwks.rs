@@ -174,7 +174,7 @@ fn parse_url(text: &str) -> Result<Url, String> {
         return Err("it must begin with https:// or http://".into());
     }
     if !url.username().is_empty() || url.password().is_some() {
-        return Err("it may hold no user name or password, since it is not kept secret".into());
+        return Err("it may hold no user name or password".into());
     }
     if url.scheme() == "http" && !sites::is_local(&url) {
         tracing::warn!("auth.jwks_url is not https: whoever can alter its answer can forge tokens");

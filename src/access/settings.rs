@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use url::{Position, Url};
 
 use super::secret;
 use crate::setting::Secret;
@@ -19,6 +20,7 @@ pub struct AuthSettings {
     /// A PEM file with the public key of tokens.
     pub jwt_public_key: Option<PathBuf>,
     /// Where the issuer of tokens publishes its keys.
+    #[serde(serialize_with = "mask_url")]
     pub jwks_url: Option<String>,
     /// What a token's `iss` must be.
     pub jwt_issuer: Option<String>,
@@ -34,6 +36,19 @@ impl AuthSettings {
         let (inline, file) = (self.jwt_secret.as_ref(), self.jwt_secret_file.as_deref());
         secret::read("auth.jwt_secret", inline, file)
     }
+}
+
+/// Shows where a URL leads, without the parts that can hold a secret.
+fn mask_url<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
+    let mask = |text: &String| match Url::parse(text) {
+        Ok(url) if url.has_host() => {
+            let place = &url[Position::BeforeHost..Position::AfterPath];
+            let query = url.query().map(|_| format!("?{}", Secret::MASK));
+            format!("{}://{place}{}", url.scheme(), query.unwrap_or_default())
+        }
+        _ => Secret::MASK.into(),
+    };
+    url.as_ref().map(mask).serialize(serializer)
 }
 
 /// One `[auth.keys.NAME]` table.

@@ -148,3 +148,16 @@ async fn keys_from_a_server_with_an_untrusted_certificate_are_not_used() {
     assert_mentions(&problem["message"], "auth.jwks_url");
     assert_mentions(gateway.wait_for_log("auth.jwks_url").await, "certificate");
 }
+
+#[tokio::test]
+async fn the_urls_query_appears_in_no_log_or_admin_answer() {
+    let issuer = Issuer::start().await;
+    let url = format!("{}?key=hunter2", issuer.url);
+    let setup = Gateway::setup().set("auth.jwks_url", url);
+    let gateway = setup.args(["--api-key", ADMIN_KEY]).start().await;
+    gateway.wait_for_log("cannot fetch auth.jwks_url").await;
+    let config = gateway.get("/v1/admin/config").bearer(ADMIN_KEY).await.ok();
+    assert_mentions(&config["auth.jwks_url"]["value"], &issuer.url);
+    let shown = gateway.log() + &config.to_string();
+    assert!(!shown.contains("hunter2"), "{shown}");
+}
