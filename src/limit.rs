@@ -21,8 +21,8 @@ use self::{
 pub use self::{
     gate::Permit,
     pace::Pace,
-    settings::{Route, RouteSettings, RoutesSettings},
-    stats::{Histograms, RouteStats, Times},
+    settings::{Route, RoutesSettings},
+    stats::{Histograms, RouteStats},
 };
 use crate::{journal::Journal, problem::Problem, setting::Origin};
 

@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 use tokio::time::{advance, timeout};
 
-use super::*;
+use super::{settings::RouteSettings, *};
 use crate::{problem::Code, setting::Span};
 
 fn publish_limit(max_active: usize, max_waiting: usize, timeout_ms: u64) -> RoutesSettings {

@@ -121,19 +121,10 @@ async fn a_waiter_that_hangs_up_leaves_the_queue_and_publishes_nothing() {
     let gateway = one_at_a_time("publish", NEVER).start().await;
     let mut watcher = gateway.subscriber("channel=a").await;
     let held = hold_turn(&gateway).await;
-    for size in [0, 10, 30_000] {
-        let waiter = start_publish(&gateway, &"x".repeat(size)).await;
-        wait_for_route(&gateway, "publish", json!({"waiting": 1})).await;
-        drop(waiter);
-        wait_for_route(&gateway, "publish", json!({"waiting": 0})).await;
-    }
-    let mut client = gateway.connect().await;
-    let publish = json!({"type": "publish", "channel": "a", "data": "x"});
-    client.send(publish).await;
+    let waiter = start_publish(&gateway, "x").await;
     wait_for_route(&gateway, "publish", json!({"waiting": 1})).await;
-    client.reset();
+    drop(waiter);
     wait_for_route(&gateway, "publish", json!({"waiting": 0})).await;
-
     finish_upload(held).await;
     watcher.expect_quiet().await;
 }

@@ -63,7 +63,7 @@ async fn a_hundred_requests_keep_five_in_flight_while_other_routes_answer() {
         .collect();
     wait_for_route(&gateway, "publish", json!({"active": 5, "waiting": 95})).await;
     gateway.subscriber("channel=live").await;
-    for path in ["/healthz", "/readyz", "/metrics", "/admin/"] {
+    for path in ["/healthz", "/readyz", "/metrics", "/fanwire.js"] {
         assert_eq!(gateway.get(path).await.status, 200, "{path}");
     }
 
@@ -192,7 +192,7 @@ async fn joining_a_live_target_takes_no_turn_on_a_full_subscribe_route() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_subscribe_still_waiting_is_ended_by_a_credential_that_does_not_grant_it() {
+async fn a_subscribe_still_waiting_is_judged_by_the_newest_credential() {
     let setup = Gateway::setup().set("auth.keys.narrow.key", KEY);
     let setup = setup.args(["--api-key", ADMIN_KEY]).admin_token(ADMIN_KEY);
     let gateway = setup.own_redis().await.start().await;
@@ -201,14 +201,9 @@ async fn a_subscribe_still_waiting_is_ended_by_a_credential_that_does_not_grant_
     redis.freeze();
     client.send(subscribe("channel", "a")).await;
     client.send(json!({"type": "auth", "token": KEY})).await;
-    client
-        .expect_unordered([
-            json!({"type": "authenticated"}),
-            json!({"code": "forbidden"}),
-        ])
-        .await;
+    client.expect(json!({"type": "authenticated"})).await;
     redis.thaw();
-    wait_for_route(&gateway, "subscribe", json!({"active": 0})).await;
+    client.expect_error("forbidden").await;
     client.expect_quiet().await;
     client.close().await;
     gateway.wait_until_clean().await;

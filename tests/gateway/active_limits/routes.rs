@@ -51,7 +51,7 @@ async fn health_metrics_and_admin_answer_while_routes_are_full() {
         "/readyz",
         "/metrics",
         "/v1/admin/config",
-        "/admin/",
+        "/fanwire.js",
     ] {
         assert_eq!(gateway.get(path).await.status, 200, "{path}");
     }
