@@ -54,3 +54,13 @@ check_built_in_files() {
     [[ $(fetch /docs) == *swagger-ui-bundle.js* ]] || fail "/docs is not the explorer"
     fetch /docs/swagger-ui-bundle.js >/dev/null || fail "the explorer's script is not served"
 }
+
+# Runs a command that makes a release build of a copy of the sources. Cargo takes every copy for the
+# same package, so in a shared target folder it would reuse one's binary for another.
+with_fresh_build() {
+    local status=0
+    cargo clean --quiet --release --package fanwire
+    "$@" || status=$?
+    cargo clean --quiet --release --package fanwire
+    return "$status"
+}
