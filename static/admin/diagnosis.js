@@ -1,0 +1,167 @@
+// Reads the stats as an operator would: what is wrong, why, and which setting mends it.
+
+import { count, percent, plural, span } from "./format.js";
+import { SETTING_NAME, linkTo, linkToSetting } from "./links.js";
+
+/** @import { Reading } from "./monitor.js" */
+/** @import { Pool, Stats, Tone } from "./types.js" */
+
+/**
+ * @typedef {object} Finding
+ * @property {Tone} tone
+ * @property {string} headline
+ * @property {string} detail
+ * @property {{label: string, href: string}[]} [actions]
+ */
+
+/** The share of a limit from which it is nearly reached. */
+export const NEARLY_FULL = 0.9;
+/** How long an incident stays in the status line. */
+const RECENT_MS = 60_000;
+
+const POOL_ACTIONS = [
+  { label: "Raise the pool size", href: linkToSetting("redis.subscription_connection_pool_size") },
+  { label: "See what fills it", href: linkTo("targets") },
+];
+
+/** @type {Record<string, (times: number) => string>} */
+const INCIDENT_HEADLINES = {
+  subscribe_timeout: (times) => `${plural(times, "subscribe")} timed out`,
+  active_limit: (times) => `${plural(times, "call")} refused by an active limit`,
+  upstream_refused: (times) => `${plural(times, "command")} refused by Redis`,
+  slow_consumer: (times) => `${plural(times, "slow client")} disconnected`,
+};
+
+/**
+ * At least one finding, the gravest first.
+ * @param {Reading} reading
+ * @returns {Finding[]}
+ */
+export function diagnose(reading) {
+  const { stats, before } = reading;
+  const findings = [
+    ...draining(stats),
+    ...redisFaults(stats, before),
+    ...(stats.pool ? poolPressure(stats.pool) : []),
+    ...routePressure(stats),
+    ...recentIncidents(reading),
+  ];
+  findings.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
+  return findings.length ? findings : [allWell(stats)];
+}
+
+/**
+ * @param {Stats} stats
+ * @returns {Finding[]}
+ */
+function draining({ draining }) {
+  const detail = "The gateway has been told to stop, and is letting its clients go.";
+  return draining ? [{ tone: "warning", headline: "Shutting down", detail }] : [];
+}
+
+/**
+ * @param {Stats} stats
+ * @param {Stats} [before]
+ * @returns {Finding[]}
+ */
+function redisFaults({ pool, unready, draining, incidents }, before) {
+  if (!pool || draining) return [];
+  if (unready || pool.interrupted) {
+    const lost = incidents.find(({ kind }) => kind === "link_lost");
+    const headline = pool.interrupted
+      ? `Redis link lost: ${plural(pool.interrupted, "target")} interrupted`
+      : "Redis is unavailable";
+    const cause = (unready ?? lost?.message ?? "").replace(/\.?$/, ".");
+    return [{ tone: "bad", headline, detail: `${cause} The gateway keeps trying.` }];
+  }
+  // Any subscribe waits a moment for Redis, so only waiting seen twice running is worth a word.
+  const waiting = waitingForRedis(pool);
+  if (!waiting || !before?.pool || !waitingForRedis(before.pool)) return [];
+  const headline = `${plural(waiting, "subscribe")} waiting for Redis`;
+  const detail = "The pool has room. They wait for a connection or for Redis to answer.";
+  return [{ tone: "warning", headline, detail }];
+}
+
+/** @param {Pool} pool */
+export const waitingForRedis = (pool) => pool.waiting - pool.waiting_for_slot;
+
+/**
+ * @param {Pool} pool
+ * @returns {Finding[]}
+ */
+function poolPressure({ slots_used: used, slots_total: total, waiting_for_slot: waiting }) {
+  const actions = POOL_ACTIONS;
+  const taken = `${count(used)} of ${plural(total, "slot")} in use.`;
+  if (waiting) {
+    const headline = `Pool full: ${plural(waiting, "subscribe")} waiting`;
+    const where = used < total ? " Each Redis node has its own share, and one has none left." : "";
+    const detail = `${taken}${where} Subscribes to new targets time out unless a slot comes free.`;
+    return [{ tone: "bad", headline, detail, actions }];
+  }
+  if (!used || used < total * NEARLY_FULL) return [];
+  const [headline, outlook] =
+    used >= total
+      ? ["Pool full", "The next subscribe to a new target will wait."]
+      : [`Pool ${percent(used, total)} full`, "When it fills, subscribes to new targets will wait."];
+  return [{ tone: "warning", headline, detail: `${taken} ${outlook}`, actions }];
+}
+
+/**
+ * @param {Stats} stats
+ * @returns {Finding[]}
+ */
+function routePressure({ routes }) {
+  const queued = Object.entries(routes).filter(([, route]) => route.waiting > 0);
+  return queued.map(([name, { active, max_active, waiting }]) => {
+    const isFull = max_active > 0 && active >= max_active;
+    const calls = `${plural(waiting, "call")} waiting`;
+    const href = linkToSetting(isFull ? `routes.${name}.max_active` : "auth.keys");
+    return {
+      tone: "warning",
+      headline: isFull ? `The ${name} route is full: ${calls}` : `A key is at its limit: ${calls}`,
+      detail: isFull
+        ? `${count(active)} of ${plural(max_active, "call")} active. Those that wait too long get a 429.`
+        : `The ${name} route has room, but a key's own max_active holds its calls back.`,
+      actions: [{ label: isFull ? `Raise the ${name} limit` : "See the keys", href }],
+    };
+  });
+}
+
+/**
+ * What has only just passed, for the operator who comes to look because of it.
+ * @param {Reading} reading
+ * @returns {Finding[]}
+ */
+function recentIncidents({ stats, now }) {
+  const recent = stats.incidents.filter(({ at_ms }) => now - at_ms < RECENT_MS);
+  return Object.entries(INCIDENT_HEADLINES).flatMap(([kind, describe]) => {
+    const alike = recent.filter((incident) => incident.kind === kind);
+    if (!alike.length) return [];
+    const [{ message, at_ms }] = alike;
+    const setting = message.match(SETTING_NAME)?.[0];
+    return {
+      tone: "warning",
+      headline: `${describe(alike.reduce((sum, { count }) => sum + count, 0))} in the last minute`,
+      detail: `${span(now - at_ms)} ago: ${message}`,
+      actions: setting ? [{ label: "Go to the setting", href: linkToSetting(setting) }] : [],
+    };
+  });
+}
+
+/**
+ * @param {Stats} stats
+ * @returns {Finding}
+ */
+function allWell({ clients, broker }) {
+  if (!clients.connected && !broker.published) {
+    return {
+      tone: "good",
+      headline: "Ready, with no clients yet",
+      detail: "Subscribe and publish from the console to see a message go through.",
+      actions: [{ label: "Open the console", href: linkTo("console") }],
+    };
+  }
+  const held = plural(broker.subscriptions, "subscription");
+  const detail = `${plural(clients.connected, "client")} with ${held}. No limit is in the way.`;
+  return { tone: "good", headline: "All is well", detail };
+}

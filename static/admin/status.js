@@ -1,0 +1,76 @@
+// The status line above every view, and the header's facts about the gateway.
+
+import { diagnose } from "./diagnosis.js";
+import { find, h, render } from "./dom.js";
+import { clock, span } from "./format.js";
+import { icon } from "./widgets.js";
+
+/** @import { Finding } from "./diagnosis.js" */
+/** @import { Link } from "./monitor.js" */
+/** @import { Stats } from "./types.js" */
+
+const ACCESS = { open: "local access only", insecure: "insecure access", guarded: "guarded" };
+
+/** @param {Link} link */
+export function showStatus(link) {
+  const findings = findingsOf(link);
+  render(find("#status"), ...findings.map(banner));
+  if (link.name === "resting") {
+    document.title = "Fanwire";
+    return;
+  }
+  render(find("#about"), link.name === "live" && about(link.reading.stats));
+  const [first] = findings;
+  document.title = first && first.tone !== "good" ? `${first.headline} · Fanwire` : "Fanwire";
+}
+
+/**
+ * @param {Link} link
+ * @returns {Finding[]}
+ */
+function findingsOf(link) {
+  switch (link.name) {
+    case "live":
+      return diagnose(link.reading);
+    case "locked":
+      return [];
+    case "resting": {
+      const detail = "The page asks the gateway nothing while its tab is hidden.";
+      return [{ tone: "neutral", headline: "Catching up", detail }];
+    }
+    case "lost": {
+      const seen = link.lastSeen ? ` It last answered at ${clock(link.lastSeen)}.` : "";
+      const detail = `${link.why}${seen} Trying again every second.`;
+      return [{ tone: "bad", headline: "Lost contact with the gateway", detail }];
+    }
+  }
+}
+
+/**
+ * @param {Finding} finding
+ * @param {number} index
+ */
+function banner({ tone, headline, detail, actions = [] }, index) {
+  const isFirst = index === 0;
+  const links = actions.map(({ label, href }, place) =>
+    h(isFirst && place === 0 && tone !== "good" ? "a.button.primary" : "a.button", { href }, label),
+  );
+  return h(
+    `div.finding.${tone}`,
+    {},
+    icon(tone),
+    h(
+      "div.grow",
+      {},
+      h("p.headline", { role: isFirst ? "status" : undefined }, headline),
+      h("p.detail", {}, detail),
+    ),
+    h("div.buttons", {}, ...links),
+  );
+}
+
+/** @param {Stats} stats */
+function about({ version, pool, access, uptime_ms }) {
+  const broker = pool ? "Redis" : "embedded";
+  return [`v${version}`, broker, ACCESS[access], `up ${span(uptime_ms)}`].join(" · ");
+}

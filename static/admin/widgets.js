@@ -1,0 +1,106 @@
+// The parts that views share. A tone always comes with a shape and words, never as colour alone.
+
+import { NEARLY_FULL } from "./diagnosis.js";
+import { h, svg } from "./dom.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Tone } from "./types.js" */
+
+/** For each tone, an outline and the mark within it. */
+const ICONS = {
+  good: ["M8 .5a7.5 7.5 0 1 0 0 15a7.5 7.5 0 1 0 0-15", "m4.8 8.3 2.2 2.2 4.2-4.8"],
+  warning: ["M6.7 1.5a1.5 1.5 0 0 1 2.6 0l6.4 11.3a1.5 1.5 0 0 1-1.3 2.2H1.6a1.5 1.5 0 0 1-1.3-2.2z", "M8 5.5v3.7M8 12v.1"],
+  bad: ["M4.9.5h6.2l4.4 4.4v6.2l-4.4 4.4H4.9L.5 11.1V4.9z", "m5.5 5.5 5 5m0-5-5 5"],
+  neutral: ["M8 .5a7.5 7.5 0 1 0 0 15a7.5 7.5 0 1 0 0-15", "M8 7.5v4M8 4.6v.1"],
+};
+
+/** @param {Tone} tone */
+export function icon(tone) {
+  const [outline, mark] = ICONS[tone];
+  return svg(
+    "svg",
+    { class: `icon ${tone}`, viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: outline }),
+    svg("path", { d: mark, class: "mark" }),
+  );
+}
+
+/**
+ * @param {Tone} tone
+ * @param {string} text
+ */
+export const badge = (tone, text) => h(`span.badge.${tone}`, {}, icon(tone), text);
+
+/**
+ * A fill bar.
+ * @param {string} label
+ * @param {number} used
+ * @param {number} total
+ * @param {Tone} [tone] By default, it warns as it fills.
+ */
+export function bar(label, used, total, tone) {
+  const share = total ? Math.min(1, used / total) : 0;
+  tone ??= share >= NEARLY_FULL ? "warning" : "neutral";
+  return svg(
+    "svg",
+    {
+      class: `bar ${tone}`,
+      role: "meter",
+      "aria-label": label,
+      "aria-valuenow": Math.min(used, total),
+      "aria-valuemax": total,
+    },
+    svg("rect", { width: `${used ? Math.max(0.5, 100 * share).toFixed(1) : 0}%`, height: "100%" }),
+  );
+}
+
+/**
+ * @param {string} title
+ * @param {Child} note
+ * @param {Child[]} children
+ */
+export function card(title, note, ...children) {
+  const heading = h("div.heading", {}, h("h2", {}, title), note && h("p", {}, note));
+  return h("section.card", { "aria-label": title }, heading, ...children);
+}
+
+/**
+ * On a narrow screen each row becomes a block, whose cells are labelled from `data-label`.
+ * @template Row
+ * @param {Row[]} rows
+ * @param {{title: string, cell: (row: Row) => Child, style?: string}[]} columns
+ */
+export function table(rows, columns) {
+  const titles = columns.map(({ title, style }) => h("th", { scope: "col", class: style }, title));
+  /** @param {Row} row */
+  const cells = (row) =>
+    columns.map(({ title, cell, style }) =>
+      h("td", { class: style, "data-label": title }, cell(row)),
+    );
+  return h(
+    "table",
+    {},
+    h("thead", {}, h("tr", {}, ...titles)),
+    h("tbody", {}, ...rows.map((row) => h("tr", {}, ...cells(row)))),
+  );
+}
+
+/**
+ * A row of labelled figures.
+ * @param {[label: string, value: Child][]} figures
+ */
+export function facts(figures) {
+  const items = figures.map(([label, value]) =>
+    h("div", {}, h("dt", {}, label), h("dd", {}, value)),
+  );
+  return h("dl.facts", {}, ...items);
+}
+
+/**
+ * Text that a user chose, with its spaces kept and its writing direction contained.
+ * @param {string} text
+ */
+export const name = (text) => h("bdi.name", {}, text);
+
+/** @param {Child[]} children */
+export const empty = (...children) => h("p.empty", {}, ...children);
