@@ -7,6 +7,7 @@ mod support;
 
 mod access;
 mod active_limits;
+mod admin;
 mod bad_input;
 mod batches;
 mod cli;
@@ -22,6 +23,7 @@ mod history_redis;
 mod history_resume;
 mod limits;
 mod nginx;
+mod metrics;
 mod payloads;
 mod protocol;
 mod redis;
