@@ -4,7 +4,7 @@ import { count, percent, plural, span } from "./format.js";
 import { SETTING_NAME, linkTo, linkToSetting } from "./links.js";
 
 /** @import { Reading } from "./monitor.js" */
-/** @import { Pool, Stats, Tone } from "./types.js" */
+/** @import { Incident, Pool, Stats, Tone } from "./types.js" */
 
 /**
  * @typedef {object} Finding
@@ -102,7 +102,10 @@ function poolPressure({ slots_used: used, slots_total: total, waiting_for_slot: 
   const [headline, outlook] =
     used >= total
       ? ["Pool full", "The next subscribe to a new target will wait."]
-      : [`Pool ${percent(used, total)} full`, "When it fills, subscribes to new targets will wait."];
+      : [
+          `Pool ${percent(used, total)} full`,
+          "When it fills, subscribes to new targets will wait.",
+        ];
   return [{ tone: "warning", headline, detail: `${taken} ${outlook}`, actions }];
 }
 
@@ -128,12 +131,21 @@ function routePressure({ routes }) {
 }
 
 /**
- * What has only just passed, for the operator who comes to look because of it.
+ * What has only just passed, for the operator who comes to look because of it. An incident is
+ * left out once a setting that it names has been changed.
  * @param {Reading} reading
  * @returns {Finding[]}
  */
 function recentIncidents({ stats, now }) {
-  const recent = stats.incidents.filter(({ at_ms }) => now - at_ms < RECENT_MS);
+  const changes = stats.incidents.filter(({ kind }) => kind === "setting_changed");
+  /** @param {Incident} incident */
+  const isAnswered = ({ at_ms, message }) =>
+    changes.some((change) => change.at_ms > at_ms && message.includes(change.message.split(" ")[0]));
+  /** @param {Incident} incident */
+  const isToldAlready = ({ kind }) => kind === "subscribe_timeout" && stats.pool?.waiting_for_slot;
+  const recent = stats.incidents.filter(
+    (incident) => now - incident.at_ms < RECENT_MS && !isAnswered(incident) && !isToldAlready(incident),
+  );
   return Object.entries(INCIDENT_HEADLINES).flatMap(([kind, describe]) => {
     const alike = recent.filter((incident) => incident.kind === kind);
     if (!alike.length) return [];

@@ -60,7 +60,9 @@ export const words = (code) => code.charAt(0).toUpperCase() + code.slice(1).repl
 /** @param {import("./types.js").Target} target */
 export function kindAndName({ channel, pattern, shard }) {
   if (pattern !== undefined) return { kind: "pattern", name: pattern };
-  return shard === undefined ? { kind: "channel", name: channel ?? "" } : { kind: "shard", name: shard };
+  return shard === undefined
+    ? { kind: "channel", name: channel ?? "" }
+    : { kind: "shard", name: shard };
 }
 
 /** @param {unknown} error */

@@ -6,7 +6,15 @@ import { createHmac } from "node:crypto";
 import { test } from "node:test";
 import { promisify } from "node:util";
 
-import { button, hasFocus, link, openDashboard, setting, shows, subscriber } from "./dashboard-helpers.js";
+import {
+  button,
+  hasFocus,
+  link,
+  openDashboard,
+  setting,
+  shows,
+  subscriber,
+} from "./dashboard-helpers.js";
 import { startGateway } from "./harness/index.js";
 
 const KEY = "an-admin-key-for-tests";
@@ -67,7 +75,9 @@ test("a client is found by its user, and disconnected only after a confirmation"
 
   assert.equal((await bob.closed()).code, 4003);
   await shows(page, "#clients-departures", "Disconnected 1");
-  assert.deepEqual(await gateway.publish("a", "", { Authorization: `Bearer ${KEY}` }), { receivers: 1 });
+  assert.deepEqual(await gateway.publish("a", "", { Authorization: `Bearer ${KEY}` }), {
+    receivers: 1,
+  });
 });
 
 test("names, users and payloads are shown as text", async (t) => {
@@ -169,6 +179,9 @@ test("the key is asked for, explained when wrong, kept for the tab and never in 
 
   await button(page, "Sign out").click();
   await hasFocus(page, "#key");
-  assert.deepEqual([...requests, page.url()].filter((url) => url.includes(KEY)), []);
+  assert.deepEqual(
+    [...requests, page.url()].filter((url) => url.includes(KEY)),
+    [],
+  );
   assert.equal(await page.evaluate(() => sessionStorage.length + localStorage.length), 0);
 });

@@ -54,6 +54,9 @@ test("a timeout that has passed is still explained, by its cause", async (t) => 
   await shows(page, ".pool", "Pool full 1 No connection 0 No answer 0");
   await page.locator(".incidents").getByRole("link", { name: POOL_SIZE }).click();
   await hasFocus(page, `[name="${POOL_SIZE}"]`);
+  await page.keyboard.type("2");
+  await page.keyboard.press("Enter");
+  await shows(page, "#status", "All is well");
 });
 
 test("a full route leads to its limit, and raising it admits the waiting call", async (t) => {
@@ -168,7 +171,10 @@ test("it works under a proxy's path, and knows the proxy's errors from the gatew
   await new Promise((resolve) => proxy.listen(0, "127.0.0.1", resolve));
   t.after(() => proxy.close().closeAllConnections());
 
-  const { page, errors } = await openPage(t, `http://127.0.0.1:${proxy.address().port}/live/admin/`);
+  const { page, errors } = await openPage(
+    t,
+    `http://127.0.0.1:${proxy.address().port}/live/admin/`,
+  );
   await shows(page, "#status", "Ready");
   assert.deepEqual(errors, []);
   await gateway.stop();

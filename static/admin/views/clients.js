@@ -64,7 +64,8 @@ export function clientsView() {
       const figures = facts(endings.map(([ending, times]) => [words(ending), count(times)]));
       render(
         find("#clients-departures"),
-        endings.length > 0 && card("Departures", "Why connections have ended since start.", figures),
+        endings.length > 0 &&
+          card("Departures", "Why connections have ended since start.", figures),
       );
     },
   };
@@ -77,7 +78,10 @@ function clientsTable(clients) {
     h("button.small", { value: id, "aria-label": `Disconnect ${id}` }, "Disconnect");
   return table(clients, [
     { title: "Client", cell: (client) => h("span.name.unbroken", {}, client.id) },
-    { title: "User", cell: ({ user }) => (user === null ? h("span.muted", {}, "none") : name(user)) },
+    {
+      title: "User",
+      cell: ({ user }) => (user === null ? h("span.muted", {}, "none") : name(user)),
+    },
     { title: "Transport", cell: (client) => TRANSPORTS[client.transport] },
     { title: "Subscriptions", style: "number", cell: (client) => count(client.subscriptions) },
     { title: "Queued", style: "number", cell: (client) => bytes(client.queued_bytes) },

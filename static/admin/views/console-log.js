@@ -16,7 +16,7 @@ export class Log {
   #pending = [];
   #dropped = 0;
   #isPaused = false;
-  #timer = 0;
+  #isDrawDue = false;
 
   constructor() {
     const pause = find("#log-pause");
@@ -70,8 +70,10 @@ export class Log {
       this.#pending.shift();
       this.#dropped++;
     }
-    this.#timer ||= window.setTimeout(() => {
-      this.#timer = 0;
+    if (this.#isDrawDue) return;
+    this.#isDrawDue = true;
+    setTimeout(() => {
+      this.#isDrawDue = false;
       this.#draw();
     }, DRAW_EVERY_MS);
   }
@@ -86,7 +88,8 @@ export class Log {
     }
     const notes = [
       this.#isPaused && `Paused, with ${plural(this.#pending.length, "line")} held back.`,
-      this.#dropped && `Only the newest ${MAX_LINES} lines are kept: ${count(this.#dropped)} dropped.`,
+      this.#dropped &&
+        `Only the newest ${MAX_LINES} lines are kept: ${count(this.#dropped)} dropped.`,
     ];
     find("#log-skipped").textContent = notes.filter(Boolean).join(" ");
   }

@@ -11,7 +11,12 @@ import { Log } from "./console-log.js";
 /** @import { Tone, View } from "../types.js" */
 
 /** @type {Record<State, Tone>} */
-const STATE_TONES = { connecting: "neutral", connected: "good", reconnecting: "bad", closed: "neutral" };
+const STATE_TONES = {
+  connecting: "neutral",
+  connected: "good",
+  reconnecting: "bad",
+  closed: "neutral",
+};
 
 /** @returns {View} */
 export function consoleView() {
@@ -26,7 +31,10 @@ export function consoleView() {
   /** Connects on first use, so that an open dashboard is not itself a client. */
   function connection() {
     if (client && client.state !== "closed") return client;
-    const opened = new Fanwire(GATEWAY, { token: credential || adminKey.get(), maxBackoffMs: 2000 });
+    const opened = new Fanwire(GATEWAY, {
+      token: credential || adminKey.get(),
+      maxBackoffMs: 2000,
+    });
     opened.on("state", draw);
     opened.on("error", (error) => log.notice("bad", error.message));
     opened.on("frame", ({ text }) => text.startsWith('{"type":"message"') && log.message(text));
@@ -51,7 +59,11 @@ export function consoleView() {
         {},
         h("span.muted", {}, isLive ? kind : `${kind}, waiting`),
         name(text),
-        h("button.small", { type: "button", value: label, "aria-label": `Unsubscribe from ${label}` }, "×"),
+        h(
+          "button.small",
+          { type: "button", value: label, "aria-label": `Unsubscribe from ${label}` },
+          "×",
+        ),
       ),
     );
     render(find("#held"), ...chips);

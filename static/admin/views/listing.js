@@ -26,7 +26,8 @@ export function listing({ view, noun, filters, draw }) {
   const results = find(`#${view}-results`);
   let latestTurn = 0;
 
-  const typed = () => Object.fromEntries([...controls].map(({ name, value }) => [name, value.trim()]));
+  const typed = () =>
+    Object.fromEntries([...controls].map(({ name, value }) => [name, value.trim()]));
 
   onSubmit(`#${view}-search`, () => {
     const address = linkTo(view, typed());

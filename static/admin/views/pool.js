@@ -9,7 +9,12 @@ import { badge, bar, card, empty, facts } from "../widgets.js";
 /** @import { Connection, Pool, Tone } from "../types.js" */
 
 /** @type {Record<Connection["state"], Tone>} */
-const STATE_TONES = { live: "good", connecting: "neutral", reconnecting: "bad", closing: "neutral" };
+const STATE_TONES = {
+  live: "good",
+  connecting: "neutral",
+  reconnecting: "bad",
+  closing: "neutral",
+};
 
 /** @param {Pool | null} pool */
 export function poolCard(pool) {

@@ -45,7 +45,12 @@ export function liveSettings(config, hasPool) {
     return h("div.editor", {}, input, originTag(origin));
   };
   const poolRows = Object.entries(POOL_SETTINGS).map(([path, meaning]) =>
-    h("div.setting", {}, h("label", { for: path }, name(path), h("span", {}, meaning)), editor(path)),
+    h(
+      "div.setting",
+      {},
+      h("label", { for: path }, name(path), h("span", {}, meaning)),
+      editor(path),
+    ),
   );
   const routes = Object.keys(config).flatMap(
     (path) => path.match(/^routes\.(\w+)\.max_active$/)?.[1] ?? [],

@@ -16,7 +16,8 @@ export function signInForm(retry) {
     const key = bareCredential(input.value);
     // A header cannot carry anything else, and fetch would fail as if the gateway were down.
     if (!/^[ -~]+$/.test(key)) {
-      error.textContent = "A key is plain ASCII text. Look for a curly quote or a hidden character.";
+      error.textContent =
+        "A key is plain ASCII text. Look for a curly quote or a hidden character.";
       return;
     }
     adminKey.set(key);

@@ -1,0 +1,63 @@
+# Prometheus alert rules for Fanwire. List this file under rule_files, and name the scrape job
+# "fanwire". The thresholds are starting points.
+groups:
+  - name: fanwire
+    rules:
+      - alert: FanwireDown
+        expr: up{job="fanwire"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes"
+
+      - alert: FanwireRedisLinkDown
+        expr: fanwire_pool_connections - fanwire_pool_connections_live > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has subscriber connections that cannot reach Redis"
+
+      - alert: FanwirePoolNearlyFull
+        expr: fanwire_pool_slots_used / fanwire_pool_slots_capacity >= 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The pool of {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
+          description: See what fills it at /admin/, or raise redis.subscription_connection_pool_size.
+
+      - alert: FanwireSubscribeTimeouts
+        expr: increase(fanwire_pool_timeouts_total[5m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Subscribes time out on {{ $labels.instance }}, with cause {{ $labels.cause }}"
+          description: For pool_full, raise the pool's size. For connect or ack, look at Redis.
+
+      - alert: FanwireCallsRejected
+        expr: increase(fanwire_route_rejected_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refuses {{ $labels.route }} calls with 429"
+          description: "Find what slows the calls, or raise routes.{{ $labels.route }}.max_active."
+
+      - alert: FanwirePublishesFailing
+        expr: >-
+          rate(fanwire_route_failed_total{route=~"publish|batch"}[5m])
+          / rate(fanwire_route_calls_total[5m]) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.route }} calls fail on {{ $labels.instance }}"
+
+      - alert: FanwirePublishesSlow
+        expr: histogram_quantile(0.99, rate(fanwire_route_run_seconds_bucket{route="publish"}[5m])) > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The slowest 1% of publishes on {{ $labels.instance }} take over 250 ms"
+
+      - alert: FanwireSlowConsumers
+        expr: increase(fanwire_clients_closed_total{reason="slow_consumer"}[10m]) > 10
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is disconnecting clients that read too slowly"
+          description: Subscribe with throttle_ms, or raise limits.client_queue.
