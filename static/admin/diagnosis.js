@@ -38,11 +38,11 @@ const INCIDENT_HEADLINES = {
  * @returns {Finding[]}
  */
 export function diagnose(reading) {
-  const { stats, before } = reading;
+  const { stats } = reading;
   const findings = [
     ...draining(stats),
-    ...redisFaults(stats, before),
-    ...(stats.pool ? poolPressure(stats.pool) : []),
+    ...redisFaults(reading),
+    ...(stats.pool ? poolPressure(stats.pool, waiters(reading).forSlot) : []),
     ...routePressure(stats),
     ...recentIncidents(reading),
   ];
@@ -60,36 +60,56 @@ function draining({ draining }) {
 }
 
 /**
- * @param {Stats} stats
- * @param {Stats} [before]
+ * Tells the pool's waiters apart by what they lack.
+ * @param {Reading} reading
+ */
+export function waiters({ stats: { pool }, before }) {
+  if (!pool) return { forSlot: 0, forRedis: 0 };
+  // A node with connections to spare opens one at once, so it is not seen stuck twice running.
+  const isFull =
+    pool.slots_used >= pool.slots_total ||
+    (hasStuckNode(pool) && before?.pool && hasStuckNode(before.pool));
+  return { forSlot: isFull ? pool.waiting : 0, forRedis: isFull ? 0 : pool.waiting };
+}
+
+/**
+ * Whether subscribes wait while every connection to some node of a cluster is full.
+ * @param {Pool} pool
+ */
+function hasStuckNode({ waiting, connections }) {
+  const roomy = connections.filter(({ slots_used, slots_total }) => slots_used < slots_total);
+  const nodesWithRoom = new Set(roomy.map(({ node }) => node));
+  return waiting > 0 && connections.some(({ node }) => !nodesWithRoom.has(node));
+}
+
+/**
+ * @param {Reading} reading
  * @returns {Finding[]}
  */
-function redisFaults({ pool, unready, draining, incidents }, before) {
-  if (!pool || draining) return [];
-  if (unready || pool.interrupted) {
-    const lost = incidents.find(({ kind }) => kind === "link_lost");
-    const headline = pool.interrupted
-      ? `Redis link lost: ${plural(pool.interrupted, "target")} interrupted`
+function redisFaults(reading) {
+  const { stats, before, fault } = reading;
+  if (!stats.pool || stats.draining) return [];
+  if (fault) {
+    const { interrupted } = stats.pool;
+    const headline = interrupted
+      ? `Redis link lost: ${plural(interrupted, "target")} interrupted`
       : "Redis is unavailable";
-    const cause = (unready ?? lost?.message ?? "").replace(/\.?$/, ".");
-    return [{ tone: "bad", headline, detail: `${cause} The gateway keeps trying.` }];
+    return [{ tone: "bad", headline, detail: `${fault} The gateway keeps trying.` }];
   }
   // Any subscribe waits a moment for Redis, so only waiting seen twice running is worth a word.
-  const waiting = waitingForRedis(pool);
-  if (!waiting || !before?.pool || !waitingForRedis(before.pool)) return [];
-  const headline = `${plural(waiting, "subscribe")} waiting for Redis`;
+  const { forRedis } = waiters(reading);
+  if (!forRedis || !before?.pool?.waiting) return [];
+  const headline = `${plural(forRedis, "subscribe")} waiting for Redis`;
   const detail = "The pool has room. They wait for a connection or for Redis to answer.";
   return [{ tone: "warning", headline, detail }];
 }
 
-/** @param {Pool} pool */
-export const waitingForRedis = (pool) => pool.waiting - pool.waiting_for_slot;
-
 /**
  * @param {Pool} pool
+ * @param {number} waiting For a slot.
  * @returns {Finding[]}
  */
-function poolPressure({ slots_used: used, slots_total: total, waiting_for_slot: waiting }) {
+function poolPressure({ slots_used: used, slots_total: total }, waiting) {
   const actions = POOL_ACTIONS;
   const taken = `${count(used)} of ${plural(total, "slot")} in use.`;
   if (waiting) {
@@ -136,15 +156,19 @@ function routePressure({ routes }) {
  * @param {Reading} reading
  * @returns {Finding[]}
  */
-function recentIncidents({ stats, now }) {
+function recentIncidents(reading) {
+  const { stats, now } = reading;
   const changes = stats.incidents.filter(({ kind }) => kind === "setting_changed");
   /** @param {Incident} incident */
   const isAnswered = ({ at_ms, message }) =>
-    changes.some((change) => change.at_ms > at_ms && message.includes(change.message.split(" ")[0]));
+    changes.some(
+      (change) => change.at_ms > at_ms && message.includes(change.message.split(" ")[0]),
+    );
   /** @param {Incident} incident */
-  const isToldAlready = ({ kind }) => kind === "subscribe_timeout" && stats.pool?.waiting_for_slot;
+  const isToldAlready = ({ kind }) => kind === "subscribe_timeout" && waiters(reading).forSlot;
   const recent = stats.incidents.filter(
-    (incident) => now - incident.at_ms < RECENT_MS && !isAnswered(incident) && !isToldAlready(incident),
+    (incident) =>
+      now - incident.at_ms < RECENT_MS && !isAnswered(incident) && !isToldAlready(incident),
   );
   return Object.entries(INCIDENT_HEADLINES).flatMap(([kind, describe]) => {
     const alike = recent.filter((incident) => incident.kind === kind);

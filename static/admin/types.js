@@ -6,7 +6,6 @@
  * @property {number} uptime_ms
  * @property {"open" | "insecure" | "guarded"} access
  * @property {boolean} draining
- * @property {string | null} unready Why `/readyz?strict` would refuse.
  * @property {{connected: number, queued_bytes: number, closed: Record<string, number>}} clients
  * @property {Broker} broker
  * @property {Pool | null} pool
@@ -25,7 +24,6 @@
  * @property {number} slots_used
  * @property {number} slots_total
  * @property {number} waiting
- * @property {number} waiting_for_slot
  * @property {number} interrupted
  * @property {Record<"pool_full" | "connect" | "ack", number>} timeouts
  * @property {Connection[]} connections

@@ -1,6 +1,7 @@
 // The first view: traffic, the pool, the routes, history and what went wrong lately.
 
 import { chart } from "../chart.js";
+import { waiters } from "../diagnosis.js";
 import { find, h, render } from "../dom.js";
 import { bytes, count, latency, plural } from "../format.js";
 import { linkToSetting } from "../links.js";
@@ -19,7 +20,7 @@ export function overviewView() {
       render(
         find("#overview-view"),
         charts(reading),
-        poolCard(pool),
+        poolCard(pool, waiters(reading)),
         h("div.pair", {}, routesCard(routes), incidentsCard(incidents, reading.now)),
         history.length > 0 && historyCard(history),
       );

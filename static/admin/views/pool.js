@@ -1,6 +1,5 @@
 // The Redis pool: its slots, each of its connections, and who waits for it.
 
-import { waitingForRedis } from "../diagnosis.js";
 import { h } from "../dom.js";
 import { count, percent, plural, words } from "../format.js";
 import { linkTo } from "../links.js";
@@ -16,8 +15,11 @@ const STATE_TONES = {
   closing: "neutral",
 };
 
-/** @param {Pool | null} pool */
-export function poolCard(pool) {
+/**
+ * @param {Pool | null} pool
+ * @param {{forSlot: number, forRedis: number}} waiting
+ */
+export function poolCard(pool, { forSlot, forRedis }) {
   if (!pool) {
     const explanation = h(
       "p.muted",
@@ -44,11 +46,11 @@ export function poolCard(pool) {
       h("span.figure", {}, h("strong", {}, percent(used, total)), " full"),
       h("span.muted", {}, `${count(used)} of ${plural(total, "slot")}`),
     ),
-    bar("Pool slots", used, total, pool.waiting_for_slot ? "bad" : undefined),
+    bar("Pool slots", used, total, forSlot ? "bad" : undefined),
   );
   const waiters = facts([
-    ["For a slot", flagged(pool.waiting_for_slot, "bad")],
-    ["For Redis", count(waitingForRedis(pool))],
+    ["For a slot", flagged(forSlot, "bad")],
+    ["For Redis", count(forRedis)],
   ]);
   const causes = facts([
     ["Pool full", flagged(timeouts.pool_full, "warning")],
