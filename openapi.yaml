@@ -37,7 +37,7 @@ paths:
         '200':
           description: The figures
           content:
-            application/openmetrics-text:
+            text/plain:
               schema:
                 type: string
         default:

@@ -10,12 +10,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes"
 
-      - alert: FanwireRedisLinkDown
-        expr: fanwire_pool_connections - fanwire_pool_connections_live > 0
+      - alert: FanwireRedisUnavailable
+        expr: fanwire_ready == 0
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} has subscriber connections that cannot reach Redis"
+          summary: "{{ $labels.instance }} cannot publish to Redis, or has lost subscriptions to it"
 
       - alert: FanwirePoolNearlyFull
         expr: fanwire_pool_slots_used / fanwire_pool_slots_capacity >= 0.9

@@ -5,10 +5,8 @@ tests:
     input_series:
       - { series: 'up{instance="well",job="fanwire"}', values: 1x20 }
       - { series: 'up{instance="ill",job="fanwire"}', values: 0x20 }
-      - { series: 'fanwire_pool_connections{instance="well"}', values: 2x20 }
-      - { series: 'fanwire_pool_connections{instance="ill"}', values: 2x20 }
-      - { series: 'fanwire_pool_connections_live{instance="well"}', values: 2x20 }
-      - { series: 'fanwire_pool_connections_live{instance="ill"}', values: 1x20 }
+      - { series: 'fanwire_ready{instance="well"}', values: 1x20 }
+      - { series: 'fanwire_ready{instance="ill"}', values: 0x20 }
       - { series: 'fanwire_pool_slots_capacity{instance="well"}', values: 100x20 }
       - { series: 'fanwire_pool_slots_capacity{instance="ill"}', values: 100x20 }
       - { series: 'fanwire_pool_slots_used{instance="well"}', values: 80x20 }

@@ -20,12 +20,12 @@ use crate::{
     upstream::{ConnectionState, ConnectionStats, PoolStats},
 };
 
-const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Metrics for Prometheus
 #[utoipa::path(
     get, path = "/metrics", tag = "admin",
-    responses((status = 200, description = "The figures", content_type = "application/openmetrics-text", body = String)),
+    responses((status = 200, description = "The figures", content_type = "text/plain", body = String)),
 )]
 pub async fn metrics(State(gateway): Shared, caller: Caller) -> Result<impl IntoResponse, Problem> {
     caller.may_read_metrics()?;
@@ -33,7 +33,17 @@ pub async fn metrics(State(gateway): Shared, caller: Caller) -> Result<impl Into
     registry.register_collector(Box::new(Scrape(gateway)));
     let mut body = String::new();
     text::encode(&mut body, &registry).expect("writing to a String cannot fail");
-    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], body))
+    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], to_classic(&body)))
+}
+
+/// Turns OpenMetrics into the older text format, which every scraper and `promtool` read. There, a
+/// counter is described under its full name.
+fn to_classic(page: &str) -> String {
+    let counters =
+        (page.lines()).filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+    counters.fold(page.replace("# EOF\n", ""), |classic, name| {
+        classic.replace(&format!(" {name} "), &format!(" {name}_total "))
+    })
 }
 
 struct Scrape(Arc<Gateway>);
@@ -58,8 +68,9 @@ struct Page<'a>(DescriptorEncoder<'a>);
 
 impl Page<'_> {
     #[rustfmt::skip]
-    fn traffic(&mut self, Stats { clients, broker, .. }: &Stats) -> fmt::Result {
+    fn traffic(&mut self, Stats { clients, broker, unready, .. }: &Stats) -> fmt::Result {
         let closed = clients.closed.iter().map(|(ending, count)| (label(ending), counter(*count)));
+        self.one("ready", "1 while /readyz?strict passes.", gauge(unready.is_none().into()))?;
         self.one("clients_connected", "WebSocket and SSE clients.", gauge(clients.connected))?;
         self.by("reason", "clients_closed", "Connections that have ended.", closed)?;
         self.one("clients_queued_bytes", "Held for clients whose sockets refuse bytes.", gauge(clients.queued_bytes))?;
@@ -106,8 +117,10 @@ impl Page<'_> {
         let is_live = |connection: &&ConnectionStats| connection.state == ConnectionState::Live;
         let live = pool.connections.iter().filter(is_live).count();
         self.one("pool_slots_used", "Distinct targets subscribed in Redis.", gauge(pool.slots_used))?;
+        // Not `slots_total` as in the stats, since Prometheus keeps that ending for counters.
         self.one("pool_slots_capacity", "Slots in the pool.", gauge(pool.slots_total))?;
-        self.one("pool_waiting", "Subscribes waiting for a slot.", gauge(pool.waiting))?;
+        self.one("pool_waiting", "Subscribes waiting for a slot or for Redis.", gauge(pool.waiting))?;
+        self.one("pool_interrupted", "Held targets that are not live.", gauge(pool.interrupted))?;
         self.by("cause", "pool_timeouts", "Subscribes that timed out.", timeouts.map(|(cause, count)| (cause.into(), counter(count))))?;
         self.one("pool_connections", "Subscriber connections.", gauge(pool.connections.len()))?;
         self.one("pool_connections_live", "Subscriber connections that work.", gauge(live))

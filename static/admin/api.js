@@ -35,7 +35,7 @@ export const bareCredential = (typed) => typed.trim().replace(/^Bearer\s+/i, "")
 /**
  * Throws a `Refusal`, or an `Error` when the gateway itself did not answer.
  * @param {string} method
- * @param {string} path Relative to `/v1/admin/`.
+ * @param {string} path Under `/v1/admin/`.
  * @param {object} [body]
  * @returns {Promise<{answer: any, date: number}>} With the time on the gateway's clock.
  */
@@ -60,14 +60,4 @@ export async function call(method, path, body) {
   const answer = isJson ? JSON.parse(text) : undefined;
   if (!response.ok) throw new Refusal(response.status, answer);
   return { answer, date: Date.parse(response.headers.get("Date") ?? "") || Date.now() };
-}
-
-/** Why the gateway cannot use Redis, if it cannot. The stats do not cover publishing connections. */
-export async function redisFault() {
-  try {
-    await call("GET", "../../readyz?strict");
-  } catch (error) {
-    if (error instanceof Refusal) return error.message;
-  }
-  return undefined;
 }

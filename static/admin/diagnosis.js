@@ -87,14 +87,14 @@ function hasStuckNode({ waiting, connections }) {
  * @returns {Finding[]}
  */
 function redisFaults(reading) {
-  const { stats, before, fault } = reading;
+  const { stats, before } = reading;
   if (!stats.pool || stats.draining) return [];
-  if (fault) {
+  if (stats.unready) {
     const { interrupted } = stats.pool;
     const headline = interrupted
       ? `Redis link lost: ${plural(interrupted, "target")} interrupted`
       : "Redis is unavailable";
-    return [{ tone: "bad", headline, detail: `${fault} The gateway keeps trying.` }];
+    return [{ tone: "bad", headline, detail: `${stats.unready} The gateway keeps trying.` }];
   }
   // Any subscribe waits a moment for Redis, so only waiting seen twice running is worth a word.
   const { forRedis } = waiters(reading);

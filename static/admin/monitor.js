@@ -1,6 +1,6 @@
 // Polls the gateway's stats while the page is visible, and keeps the last minutes for the charts.
 
-import { Refusal, call, redisFault } from "./api.js";
+import { Refusal, call } from "./api.js";
 import { reason } from "./format.js";
 
 /** @import { Stats } from "./types.js" */
@@ -24,7 +24,6 @@ const LONGEST_STEP_MS = 5 * PERIOD_MS;
  * @typedef {object} Reading
  * @property {Stats} stats
  * @property {Stats} [before] The stats just before these.
- * @property {string} [fault] Why Redis cannot be used.
  * @property {Sample[]} samples
  * @property {number} now On the gateway's clock, which dates its incidents.
  */
@@ -57,7 +56,7 @@ export class Monitor {
     clearTimeout(this.#timer);
     if (document.hidden) return this.#report({ name: "resting" });
 
-    const outcome = await ask().catch((error) => ({ error }));
+    const outcome = await call("GET", "stats").catch((error) => ({ error }));
     if (turn !== this.#turn) return;
     const link = "error" in outcome ? this.#failed(outcome.error) : this.#read(outcome);
     this.#locked = link.name === "locked";
@@ -76,19 +75,14 @@ export class Monitor {
   }
 
   /**
-   * @param {{answer: Stats, date: number, fault?: string}} outcome
+   * @param {{answer: Stats, date: number}} outcome
    * @returns {Link}
    */
-  #read({ answer, date, fault }) {
-    this.#last = { ...advance(this.#last, answer, date), fault };
+  #read({ answer, date }) {
+    this.#last = advance(this.#last, answer, date);
     this.#lastSeen = Date.now();
     return { name: "live", reading: this.#last };
   }
-}
-
-async function ask() {
-  const outcome = await call("GET", "stats");
-  return { ...outcome, fault: outcome.answer.pool ? await redisFault() : undefined };
 }
 
 /**

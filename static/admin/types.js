@@ -6,6 +6,7 @@
  * @property {number} uptime_ms
  * @property {"open" | "insecure" | "guarded"} access
  * @property {boolean} draining
+ * @property {string | null} unready Why `/readyz?strict` would refuse.
  * @property {{connected: number, queued_bytes: number, closed: Record<string, number>}} clients
  * @property {Broker} broker
  * @property {Pool | null} pool

@@ -167,7 +167,9 @@ async fn an_invalid_change_is_refused_whole_and_names_the_setting() {
         assert_eq!(problem["setting"], setting);
         assert_mentions(&problem["message"], setting);
     }
-    change(&gateway, json!([])).await.problem(400, "bad_request");
+    change(&gateway, json!([]))
+        .await
+        .problem(400, "bad_request");
     assert_eq!(admin(&gateway, "config").await, before);
 }
 

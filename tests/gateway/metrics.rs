@@ -37,7 +37,11 @@ async fn full_page() -> Response {
 fn assert_passes(promtool: &mut Command) {
     let output = promtool.output().expect("promtool is installed");
     let said = [output.stdout, output.stderr].concat();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&said));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&said)
+    );
 }
 
 async fn metrics_agree_with_what_happened(setup: Setup) {
@@ -50,6 +54,7 @@ async fn metrics_agree_with_what_happened(setup: Setup) {
     let page = gateway.get("/metrics").await;
     let samples = samples(&page);
     for series in [
+        "fanwire_ready",
         "fanwire_clients_connected",
         "fanwire_broker_channels",
         "fanwire_broker_subscriptions",
@@ -89,7 +94,11 @@ async fn promtool_accepts_the_metrics() {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, full_page().await.body).unwrap();
     let page = File::open(&file).unwrap();
-    assert_passes(Command::new("promtool").args(["check", "metrics"]).stdin(page));
+    assert_passes(
+        Command::new("promtool")
+            .args(["check", "metrics"])
+            .stdin(page),
+    );
 }
 
 #[test]
