@@ -72,5 +72,8 @@ function banner({ tone, headline, detail, actions = [] }, index) {
 /** @param {Stats} stats */
 function about({ version, pool, access, uptime_ms }) {
   const broker = pool ? "Redis" : "embedded";
-  return [`v${version}`, broker, ACCESS[access], `up ${span(uptime_ms)}`].join(" · ");
+  return [`v${version}`, broker, ACCESS[access], `up ${span(uptime_ms)}`].map(unbroken).join(" · ");
 }
+
+/** @param {string} text */
+const unbroken = (text) => text.replaceAll(" ", "\u00a0");

@@ -59,6 +59,14 @@ test("targets are found by text or by glob, and a long list says that it is cut"
   await shows(page, "#targets-results", /^10 targets/);
 });
 
+test("prefixes are counted over all targets, not over those listed", async (t) => {
+  const gateway = await startGateway(t);
+  const numbered = (prefix, length) => Array.from({ length }, (_, index) => prefix + index);
+  await subscriber(t, gateway, [...numbered("cart:", 125), ...numbered("stock.", 375)]);
+  const { page } = await openDashboard(t, gateway, "#targets");
+  await shows(page, "#targets-prefixes", "stock.* 375 · 75% cart:* 125 · 25%");
+});
+
 test("a client is found by its user, and disconnected only after a confirmation", async (t) => {
   const gateway = await startGateway(t, guarded);
   const ann = await subscriber(t, gateway, ["a"], token("ann", ["a"]));

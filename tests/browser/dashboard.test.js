@@ -26,7 +26,8 @@ test("a full pool is seen, traced and raised by keyboard, and the waiter gets it
   assert.match(await page.title(), /^Pool full/);
   await shows(page, ".connections", `Live 127.0.0.1:${redis.port} 2 of 2`);
   await page.locator(".connections a").press("Enter");
-  await shows(page, "#targets-results", /2 targets.*stock\.\* 100%.*stock\.1/);
+  await shows(page, "#targets-results", /2 targets.*stock\.1/);
+  await shows(page, "#targets-prefixes", "stock.* 2 · 100%");
 
   await link(page, "Raise the pool size").press("Enter");
   await hasFocus(page, `[name="${POOL_SIZE}"]`);
@@ -119,7 +120,7 @@ test("a lost gateway hides its figures, and a restarted one shows its own", asyn
 
   await gateway.stop("SIGKILL");
   await shows(page, "#status", "Lost contact with the gateway");
-  assert.doesNotMatch(await page.locator("body").innerText(), /since start|up \d/);
+  assert.doesNotMatch(await page.locator("body").innerText(), /since start|up\s\d/);
   await gateway.start();
   await shows(page, "[aria-label=Publishes]", /0 since start .* peak 0/);
 });

@@ -17,7 +17,7 @@ const GREATEST_LIMIT = 1000;
  * @param {"targets" | "clients"} options.view Names the view, its route and its answer's list.
  * @param {string} options.noun
  * @param {(query: URLSearchParams) => Record<string, string>} options.filters For the API.
- * @param {(items: Item[], isFiltered: boolean) => Child[]} options.draw
+ * @param {(items: Item[], isFiltered: boolean, total: number) => Child[]} options.draw
  * @returns {() => Promise<void>} Fetches and shows the list that the address asks for.
  */
 export function listing({ view, noun, filters, draw }) {
@@ -43,16 +43,14 @@ export function listing({ view, noun, filters, draw }) {
     const limit = query.has("more") ? GREATEST_LIMIT : USUAL_LIMIT;
     const search = new URLSearchParams([...asked, ["limit", `${limit}`]]);
     results.ariaBusy = "true";
-    const content = await call("GET", `${view}?${search}`).then(
-      ({ answer: { total, [view]: items } }) => [
-        summary(items.length, total, query),
-        ...draw(items, asked.length > 0),
-      ],
-      (error) => [h("p.error", { role: "alert" }, reason(error))],
-    );
+    const outcome = await call("GET", `${view}?${search}`).catch((error) => ({ error }));
     if (turn !== latestTurn) return;
     results.ariaBusy = null;
-    render(results, ...content);
+    if ("error" in outcome) {
+      return render(results, h("p.error", { role: "alert" }, reason(outcome.error)));
+    }
+    const { total, [view]: items } = outcome.answer;
+    render(results, summary(items.length, total, query), ...draw(items, asked.length > 0, total));
   }
 
   /**

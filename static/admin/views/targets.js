@@ -5,10 +5,9 @@ import { count, kindAndName, percent } from "../format.js";
 import { currentPlace, linkTo } from "../links.js";
 import { empty, name, table } from "../widgets.js";
 import { listing } from "./listing.js";
+import { countPrefixes, escapeGlob } from "./prefixes.js";
 
 /** @import { HeldTarget, Pool, View } from "../types.js" */
-
-const FAMILIES_SHOWN = 6;
 
 /** @returns {View} */
 export function targetsView() {
@@ -23,10 +22,11 @@ export function targetsView() {
       match: toGlob(query.get("match") ?? ""),
       connection: query.get("connection") ?? "",
     }),
-    draw: (/** @type {HeldTarget[]} */ targets, isFiltered) =>
-      targets.length
-        ? [families(targets), targetsTable(targets, pool !== null)]
-        : [empty(isFiltered ? "No target matches." : "Nobody is subscribed to anything.")],
+    draw(/** @type {HeldTarget[]} */ targets, isFiltered, total) {
+      showPrefixes(targets, total);
+      if (targets.length) return [targetsTable(targets, pool !== null)];
+      return [empty(isFiltered ? "No target matches." : "Nobody is subscribed to anything.")];
+    },
   });
   select.addEventListener("change", () => select.form?.requestSubmit());
 
@@ -53,34 +53,25 @@ function toGlob(typed) {
   return typed === "" || /[*?]/.test(typed) ? typed : `*${escapeGlob(typed)}*`;
 }
 
-/** @param {string} text */
-const escapeGlob = (text) => text.replace(/[*?[\\]/g, "\\$&");
-
 /**
- * Groups the names by their first word, which is how a leak of subscriptions shows itself.
  * @param {HeldTarget[]} targets
+ * @param {number} total
  */
-function families(targets) {
-  /** @type {Map<string, number>} */
-  const sizes = new Map();
-  for (const target of targets) {
-    const prefix = kindAndName(target).name.match(/^.+?[.:/_-]/)?.[0];
-    if (prefix) sizes.set(prefix, (sizes.get(prefix) ?? 0) + 1);
-  }
-  const largest = [...sizes].filter(([, size]) => size > 1).sort(([, a], [, b]) => b - a);
-  const connection = currentPlace().query.get("connection") ?? "";
-  const chips = largest.slice(0, FAMILIES_SHOWN).map(([prefix, size]) => {
+async function showPrefixes(targets, total) {
+  const [address, { query }] = [location.hash, currentPlace()];
+  const connection = query.get("connection") ?? "";
+  const place = find("#targets-prefixes");
+  render(place);
+  if (query.get("match")) return;
+  // The list stands without them, and the status line tells of a gateway that does not answer.
+  const prefixes = await countPrefixes(targets, total, connection).catch(() => []);
+  if (!prefixes.length || address !== location.hash) return;
+  const chips = prefixes.map(([prefix, size]) => {
     const href = linkTo("targets", { match: `${escapeGlob(prefix)}*`, connection });
-    const share = h("span.muted", {}, percent(size, targets.length));
+    const share = h("span.muted", {}, `${count(size)} · ${percent(size, total)}`);
     return h("li", {}, h("a.chip", { href }, name(`${prefix}*`), " ", share));
   });
-  const label = "Commonest prefixes in this list";
-  return h(
-    "div.families",
-    { hidden: !chips.length },
-    h("span.muted", {}, label),
-    h("ul.chips", { "aria-label": label }, ...chips),
-  );
+  render(place, h("span.muted", {}, "Common prefixes"), h("ul.chips", {}, ...chips));
 }
 
 /**
