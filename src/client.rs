@@ -12,7 +12,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::time::{Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until};
 
 use crate::{
     access::Caller,
@@ -79,15 +79,17 @@ impl Client {
             return;
         };
         match action {
-            Action::Subscribe(target, options) => {
-                self.settle_publishes_to(&target).await;
-                self.subscribe(id, target, options);
-            }
+            Action::Subscribe(target, options) => self.subscribe(id, target, options),
             Action::Unsubscribe(target) => self.unsubscribe(&id, target.as_ref()).await,
             Action::Publish(publication) => self.publish(id, publication).await,
             Action::Auth(token) => self.authenticate(&id, &token).await,
             Action::Ping => self.reply(&id, &ServerFrame::Pong),
         }
+    }
+
+    /// When the connection must end, unless a new credential comes first.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.expiry.as_ref().map(|expiry| expiry.deadline())
     }
 
     /// Whatever needs the client's attention besides a command. Pass it to [`Self::attend`].
@@ -111,13 +113,15 @@ impl Client {
     pub async fn attend(&mut self, event: Event) {
         match event {
             Event::Supplied(target, supply) => self.finish_waiting(&target, supply).await,
-            Event::Published(id, target, outcome) => self.report_publish(&id, &target, outcome),
+            Event::Published(id, target, outcome) => self.finish_publish(&id, &target, outcome),
             Event::Nudged => self.end_revoked(),
             Event::Expired => {
-                self.reject(
-                    &None,
-                    &Problem::new(Code::Unauthorized, "The token has expired."),
-                );
+                let message = if self.caller.needs_credential() {
+                    "No credential came in time (limits.request_timeout)."
+                } else {
+                    "The token has expired."
+                };
+                self.reject(&None, &Problem::new(Code::Unauthorized, message));
             }
         }
     }
@@ -152,7 +156,10 @@ impl Client {
     }
 
     fn adopt_credential(&mut self) {
-        self.expiry = self.caller.deadline().map(|at| Box::pin(sleep_until(at)));
+        // Without this, anyone could hold a seat for ever.
+        let patience = (self.caller.needs_credential())
+            .then(|| Instant::now() + self.gateway.limits.request_timeout.0);
+        self.expiry = (patience.or(self.caller.deadline())).map(|at| Box::pin(sleep_until(at)));
         self.seat.show_user(self.caller.user());
     }
 

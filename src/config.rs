@@ -95,7 +95,7 @@ fn describe(fault: &Kind) -> String {
         Kind::UnknownVariant(_, known) => format!("expected one of {}", known.join(", ")),
         Kind::InvalidType(_, expected) | Kind::InvalidValue(_, expected) => {
             let expected = match expected.as_str() {
-                "usize" | "u32" | "u64" => "a whole number",
+                "usize" | "u32" | "u64" => "a whole number, with no sign or decimal point",
                 "a sequence" => "a list",
                 other if other.contains("nonzero") => "a whole number above zero",
                 other if other.starts_with("struct") || other == "a map" => "a table",
@@ -180,6 +180,8 @@ mod tests {
             ("[limits]\nping_interval = '0s'", "limits.ping_interval"),
             ("limits = 'hunter2'", "limits"),
             ("\nlisten = hunter2", "line 2"),
+            ("api_key =\u{a0}'hunter2'", "no-break space"),
+            ("api_key = “hunter2”", "curly quote"),
         ] {
             let message = Settings::from_toml(text).unwrap_err().to_string();
             assert!(message.contains(named), "{message}");

@@ -24,11 +24,11 @@ use crate::{
     broker::Broker,
     config::{Limits, Settings},
     history::History,
-    journal::Journal,
+    journal::{IncidentKind, Journal},
     limit::{self, Permit, Route},
     outbox::{QueueLimits, Sweepers},
     problem::{Code, Problem},
-    roster::Roster,
+    roster::{Roster, Seat},
     upstream::{Lease, Upstream},
 };
 pub use admin::TargetInfo;
@@ -130,6 +130,20 @@ impl Gateway {
     /// Waits for a turn on `route`.
     pub async fn admit(&self, route: Route, caller: &Caller) -> Result<Permit, Problem> {
         self.routes.acquire(route, caller.key_name()).await
+    }
+
+    /// A place for one more client.
+    pub fn reserve_seat(&self) -> Result<Seat, Problem> {
+        self.roster
+            .reserve()
+            .inspect_err(|problem| self.note_cap(problem))
+    }
+
+    /// Tells the operator if `problem` is one of the caps on clients or subscriptions.
+    pub fn note_cap(&self, problem: &Problem) {
+        if problem.code == Code::LimitExceeded {
+            self.journal.report(IncidentKind::LimitExceeded, problem);
+        }
     }
 
     /// Whether a load balancer should send traffic here, and if not, why.

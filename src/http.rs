@@ -24,7 +24,7 @@ use axum::{
 };
 
 use crate::gateway::Gateway;
-pub use connection::serve_connection;
+pub use connection::{Timeouts, serve_connection};
 
 type Shared = axum::extract::State<Arc<Gateway>>;
 

@@ -4,7 +4,10 @@ use std::{collections::VecDeque, time::SystemTime};
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde_json::Value;
 use utoipa::ToSchema;
+
+use crate::problem::Problem;
 
 /// Older incidents are forgotten.
 const CAPACITY: usize = 100;
@@ -17,6 +20,7 @@ const MERGE_WITHIN_MS: u64 = 5000;
 pub enum IncidentKind {
     SubscribeTimeout,
     ActiveLimit,
+    LimitExceeded,
     UpstreamRefused,
     LinkLost,
     LinkRestored,
@@ -33,6 +37,10 @@ pub struct Incident {
     pub count: u64,
     /// What the first of them was.
     pub message: String,
+    /// The limit that was met.
+    pub setting: Option<String>,
+    /// Why a subscribe timed out.
+    pub cause: Option<String>,
 }
 
 #[derive(Default)]
@@ -41,14 +49,40 @@ pub struct Journal(Mutex<VecDeque<Incident>>);
 impl Journal {
     /// Notes an incident. Returns whether it began an entry, which makes it worth a log line too.
     pub fn note(&self, kind: IncidentKind, message: impl FnOnce() -> String) -> bool {
+        self.add(kind, None, None, message)
+    }
+
+    /// Notes a refusal, apart from those that have another setting or cause, and logs the first.
+    pub fn report(&self, kind: IncidentKind, problem: &Problem) {
+        let detail = |key: &str| problem.details.get(key).and_then(Value::as_str);
+        if self.add(kind, detail("setting"), detail("cause"), || {
+            problem.message.clone()
+        }) {
+            tracing::warn!("{problem}");
+        }
+    }
+
+    fn add(
+        &self,
+        kind: IncidentKind,
+        setting: Option<&str>,
+        cause: Option<&str>,
+        message: impl FnOnce() -> String,
+    ) -> bool {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let at_ms = since_1970.as_millis() as u64;
+        let is_alike = |earlier: &&mut Incident| {
+            (
+                earlier.kind,
+                earlier.setting.as_deref(),
+                earlier.cause.as_deref(),
+            ) == (kind, setting, cause)
+        };
         let mut incidents = self.0.lock();
-        let recent = incidents
-            .iter_mut()
+        let recent = (incidents.iter_mut())
             .take_while(|earlier| at_ms.abs_diff(earlier.at_ms) < MERGE_WITHIN_MS)
-            .find(|earlier| earlier.kind == kind && kind != IncidentKind::SettingChanged);
-        if let Some(earlier) = recent {
+            .find(is_alike);
+        if let Some(earlier) = recent.filter(|_| kind != IncidentKind::SettingChanged) {
             earlier.count += 1;
             return false;
         }
@@ -58,6 +92,8 @@ impl Journal {
             at_ms,
             count: 1,
             message: message(),
+            setting: setting.map(String::from),
+            cause: cause.map(String::from),
         });
         true
     }
@@ -82,6 +118,22 @@ mod tests {
         let recent = journal.recent();
         assert_eq!(recent.iter().map(|entry| entry.count).sum::<u64>(), 1001);
         assert_eq!(recent.last().unwrap().message, "lost");
+    }
+
+    #[test]
+    fn refusals_by_different_limits_are_kept_apart() {
+        let journal = Journal::default();
+        for setting in ["a", "b", "b"] {
+            journal.report(
+                IncidentKind::ActiveLimit,
+                &Problem::bad_request("full").with("setting", setting),
+            );
+        }
+        let entries = journal
+            .recent()
+            .into_iter()
+            .map(|entry| (entry.setting.unwrap(), entry.count));
+        assert_eq!(Vec::from_iter(entries), [("b".into(), 2), ("a".into(), 1)]);
     }
 
     #[test]

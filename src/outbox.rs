@@ -31,7 +31,7 @@ use batch::Batch;
 pub use ending::Ending;
 pub use frame::Frame;
 use queue::{Flow, Queue};
-pub use socket::{discard_input, linger};
+pub use socket::{discard_input, hang_up, linger};
 pub use sweepers::{Mailing, Sweepers};
 
 /// The most that a replay queues at once.

@@ -103,7 +103,10 @@ fn listen(addr: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 
 async fn accept(listener: TcpListener, gateway: Arc<Gateway>, closing: CancellationToken) {
     let router = http::router(gateway.clone());
-    let request_timeout = gateway.limits.request_timeout;
+    let timeouts = http::Timeouts {
+        request: gateway.limits.request_timeout,
+        write: gateway.limits.write_timeout,
+    };
     let mut next_warning = Instant::now();
     loop {
         match listener.accept().await {
@@ -111,12 +114,7 @@ async fn accept(listener: TcpListener, gateway: Arc<Gateway>, closing: Cancellat
                 // Batching is the sweepers' job. Nagle's algorithm would only add delay.
                 let _ = socket.set_nodelay(true);
                 let (router, closing) = (router.clone(), closing.clone());
-                (gateway.work).spawn(http::serve_connection(
-                    socket,
-                    router,
-                    request_timeout,
-                    closing,
-                ));
+                (gateway.work).spawn(http::serve_connection(socket, router, timeouts, closing));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             // Most likely out of file descriptors, until some client leaves.

@@ -111,6 +111,11 @@ impl Caller {
         }
     }
 
+    /// Whether it has no credential, and may do nothing without one.
+    pub fn needs_credential(&self) -> bool {
+        matches!(self.0.credential, Credential::None(Mode::Guarded)) && self.0.public.is_empty()
+    }
+
     /// This covers reading the target's history too.
     pub fn may_subscribe(&self, target: &Target) -> Result<(), Problem> {
         if self.0.rights.subscribe.cover(target) || self.0.public.cover(target) {

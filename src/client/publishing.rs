@@ -2,25 +2,31 @@
 
 use futures_util::future::Either;
 
-use super::{Client, errands::InFlight};
+use super::Client;
 use crate::{
     gateway::{Outcome, Receipt},
     limit::Route,
-    problem::Problem,
+    outbox::{Ending, hang_up},
+    problem::{Code, Problem},
     protocol::{CommandId, Publication, ServerFrame},
     target::Target,
 };
 
-/// With this many publishes unanswered, the client's next command waits for the oldest.
+/// With this many publishes unanswered, the client's next one waits for the oldest.
 const MAX_IN_FLIGHT: usize = 64;
 
 impl Client {
     pub(super) async fn publish(&mut self, id: CommandId, publication: Publication) {
-        self.settle_publishes(|in_flight| in_flight.len() >= MAX_IN_FLIGHT)
-            .await;
+        if let Some(errands) = &mut self.errands
+            && errands.publishes.len() >= MAX_IN_FLIGHT
+            && let Some((id, target, receipt)) = errands.publishes.pop_front()
+        {
+            let outcome = receipt.await;
+            self.finish_publish(&id, &target, outcome);
+        }
         let target = publication.target.clone();
         match self.submit(publication).await {
-            Ok(Either::Left(known)) => self.report_publish(&id, &target, known.into_inner()),
+            Ok(Either::Left(known)) => self.finish_publish(&id, &target, known.into_inner()),
             Ok(receipt) => self.errands().publishes.push_back((id, target, receipt)),
             Err(problem) => self.refuse(&id, Some(&target), &problem),
         }
@@ -28,30 +34,27 @@ impl Client {
 
     async fn submit(&mut self, publication: Publication) -> Result<Receipt, Problem> {
         self.caller.may_publish(&publication.target)?;
-        let permit = self.gateway.admit(Route::Publish, &self.caller).await?;
+        let permit = tokio::select! {
+            biased;
+            permit = self.gateway.admit(Route::Publish, &self.caller) => permit?,
+            () = hang_up(self.outbox.socket()) => {
+                self.outbox.end(Ending::ConnectionLost);
+                return Err(Problem::new(Code::Cancelled, "The client hung up."));
+            }
+        };
         Ok(self.gateway.publish(publication, permit).await)
     }
 
-    /// Redis takes publishes and subscribes on different connections, so one could overtake the other.
-    pub(super) async fn settle_publishes_to(&mut self, target: &Target) {
-        self.settle_publishes(|in_flight| in_flight.iter().any(|(_, other, _)| other == target))
-            .await;
+    pub(super) fn is_publishing_to(&self, target: &Target) -> bool {
+        let mut in_flight = self.errands.iter().flat_map(|errands| &errands.publishes);
+        in_flight.any(|(_, other, _)| other == target)
     }
 
-    async fn settle_publishes(&mut self, must_wait: impl Fn(&InFlight) -> bool) {
-        while let Some(errands) = &mut self.errands
-            && must_wait(&errands.publishes)
-            && let Some((id, target, receipt)) = errands.publishes.pop_front()
-        {
-            let outcome = receipt.await;
-            self.report_publish(&id, &target, outcome);
-        }
-    }
-
-    pub(super) fn report_publish(&self, id: &CommandId, target: &Target, outcome: Outcome) {
+    pub(super) fn finish_publish(&mut self, id: &CommandId, target: &Target, outcome: Outcome) {
         match outcome {
             Ok(receivers) => self.reply(id, &ServerFrame::Published { receivers }),
             Err(problem) => self.refuse(id, Some(target), &problem),
         }
+        self.ask_redis(target);
     }
 }

@@ -41,11 +41,14 @@ impl Client {
             .and_then(|()| self.check_room_for(&target))
             .and_then(|()| self.gateway.supply_at_once(&target));
         let outcome = match supply {
-            Ok(Some(supply)) => self.hold(&id, &target, options, supply),
-            Ok(None) => return self.wait_for_redis(id, target, options),
+            Ok(Some(supply)) if !self.is_publishing_to(&target) => {
+                self.hold(&id, &target, options, supply)
+            }
+            Ok(_) => return self.wait_for_redis(id, target, options),
             Err(problem) => Err(problem),
         };
         if let Err(problem) = outcome {
+            self.gateway.note_cap(&problem);
             self.refuse_subscribe(&id, &target, &problem);
         }
     }

@@ -18,27 +18,40 @@ pub struct Waiting {
     id: CommandId,
     options: Options,
     deferred: Vec<Command>,
-    _errand: Leash,
+    errand: Option<Leash>,
 }
 
 impl Client {
     pub(super) fn wait_for_redis(&mut self, id: CommandId, target: Target, options: Options) {
+        let waiting = Waiting {
+            id,
+            options,
+            deferred: Vec::new(),
+            errand: None,
+        };
+        self.errands().waiting.insert(target.clone(), waiting);
+        self.ask_redis(&target);
+    }
+
+    /// Starts a waiting subscribe, once the client's earlier publishes to its target are answered:
+    /// they go on another connection, so it could overtake them.
+    pub(super) fn ask_redis(&mut self, target: &Target) {
+        let waiting = self
+            .errands
+            .as_ref()
+            .and_then(|errands| errands.waiting.get(target));
+        if waiting.is_none_or(|waiting| waiting.errand.is_some()) || self.is_publishing_to(target) {
+            return;
+        }
         let (gateway, caller, wanted) = (self.gateway.clone(), self.caller.clone(), target.clone());
         let errands = self.errands();
-        let _errand = errands.start(async move {
+        let errand = errands.start(async move {
             let supply = gateway.supply(&wanted, &caller).await;
             Some(Event::Supplied(wanted, supply))
         });
-        let deferred = Vec::new();
-        errands.waiting.insert(
-            target,
-            Waiting {
-                id,
-                options,
-                deferred,
-                _errand,
-            },
-        );
+        if let Some(waiting) = errands.waiting.get_mut(target) {
+            waiting.errand = Some(errand);
+        }
     }
 
     /// Gives the command back if it can run now.
@@ -46,9 +59,14 @@ impl Client {
         let (Some(errands), Some(target)) = (&mut self.errands, command.action.target()) else {
             return Some(command);
         };
-        let waiting = match errands.waiting.get_mut(target) {
-            Some(waiting) if !matches!(command.action, Action::Unsubscribe(_)) => waiting,
-            _ => return Some(command),
+        let runs_now = match command.action {
+            Action::Unsubscribe(_) => true,
+            // To be refused, rather than kept.
+            Action::Publish(_) => self.caller.may_publish(target).is_err(),
+            _ => false,
+        };
+        let Some(waiting) = errands.waiting.get_mut(target).filter(|_| !runs_now) else {
+            return Some(command);
         };
         let limit = self.gateway.limits.client_queue;
         if errands.deferred_bytes < limit.0 {

@@ -55,8 +55,14 @@ impl Layer {
             Err(error) => {
                 let offset = error.span().map_or(0, |span| span.start);
                 let line = 1 + text.bytes().take(offset).filter(|&b| b == b'\n').count();
+                // Text pasted from a web page brings these, and they look right in an editor.
+                let hint = match text.get(offset..).and_then(|rest| rest.chars().next()) {
+                    Some('\u{a0}') => ". There is a no-break space there",
+                    Some('“' | '”' | '‘' | '’') => ". There is a curly quote there",
+                    _ => "",
+                };
                 Err(StartError::Settings(format!(
-                    "the settings file is not valid TOML at line {line}: {}",
+                    "the settings file is not valid TOML at line {line}: {}{hint}",
                     error.message().trim()
                 )))
             }

@@ -1,12 +1,13 @@
 //! One HTTP connection: its deadlines, its drain, and handing its socket to a subscriber.
 
+mod watched;
+
 use std::{
     convert::Infallible,
     future::{pending, poll_fn},
-    io,
     pin::{Pin, pin},
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::Poll,
     time::Duration,
 };
 
@@ -16,11 +17,12 @@ use axum::{
     http::{HeaderValue, header, response::Parts},
     response::{IntoResponse, Response},
 };
+use futures_util::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
+    io::AsyncWriteExt,
     net::TcpStream,
     time::{Instant, sleep, timeout},
 };
@@ -28,7 +30,11 @@ use tokio_util::sync::CancellationToken;
 use tower::Service;
 
 use super::body::too_slow;
-use crate::{outbox::linger, setting::Span};
+use crate::{
+    outbox::{hang_up, linger},
+    setting::Span,
+};
+use watched::Watched;
 
 /// Far longer than a connection pool keeps an idle connection, so that closing one does not race
 /// with its next request.
@@ -39,6 +45,12 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// The request line and headers together.
 const MAX_HEAD_BYTES: usize = 128 * 1024;
+
+#[derive(Clone, Copy)]
+pub struct Timeouts {
+    pub request: Span,
+    pub write: Span,
+}
 
 /// A socket that is no longer HTTP's.
 pub struct Released {
@@ -68,6 +80,10 @@ enum Phase {
     ReadingHead {
         since: Instant,
     },
+    /// The client is not taking its answer.
+    Stalled {
+        since: Instant,
+    },
     /// The handler keeps its own deadlines.
     Handling,
     Releasing {
@@ -79,60 +95,36 @@ enum Phase {
 pub async fn serve_connection(
     socket: TcpStream,
     router: Router,
-    request_timeout: Span,
+    timeouts: Timeouts,
     draining: CancellationToken,
 ) {
     let since = Instant::now();
-    let phase = Arc::new(Mutex::new(Phase::ReadingHead { since }));
-    let socket = TokioIo::new(Watched {
-        socket,
-        phase: phase.clone(),
-    });
-    let service = service_fn(|request| Box::pin(handle(router.clone().call(request), &phase)));
-    let mut connection = http1::Builder::new()
-        .header_read_timeout(None)
-        .max_header_size(MAX_HEAD_BYTES)
-        .serve_connection(socket, service);
-
-    let mut deadline = pin!(sleep(request_timeout.0));
-    let mut drain = pin!(draining.cancelled());
-    let mut drained = false;
-    let timed_out = poll_fn(|context| {
-        if !drained && drain.as_mut().poll(context).is_ready() {
-            drained = true;
-            Pin::new(&mut connection).graceful_shutdown();
-        }
-        if connection.poll_without_shutdown(context).is_ready() {
-            return Poll::Ready(false);
-        }
-        let until = match *phase.lock() {
-            Phase::Idle { since } => since + IDLE_TIMEOUT,
-            Phase::ReadingHead { since } => since + request_timeout.0,
-            Phase::Handling => return Poll::Pending,
-            Phase::Releasing { .. } => return Poll::Ready(false),
-        };
-        deadline.as_mut().reset(until);
-        deadline.as_mut().poll(context).map(|()| true)
-    })
-    .await;
-
-    let http1::Parts { io, read_buf, .. } = connection.into_parts();
-    let mut socket = io.into_inner().socket;
-    let last_phase = std::mem::replace(&mut *phase.lock(), Phase::Handling);
-    match last_phase {
+    let phase = Mutex::new(Phase::ReadingHead { since });
+    let (mut reading, writing) = socket.into_split();
+    let watched = Watched {
+        reading: &mut reading,
+        writing: &writing,
+        phase: &phase,
+    };
+    let (timed_out, unread) = drive(watched, &router, timeouts, &draining).await;
+    let Ok(mut socket) = reading.reunite(writing) else {
+        return;
+    };
+    let drained = draining.is_cancelled();
+    match phase.into_inner() {
         Phase::Releasing { head, owner } => owner(Released {
             socket,
             head,
-            // Copied, because hyper's buffer would stay allocated even when empty.
-            unread: read_buf.to_vec(),
+            unread,
         }),
         // Nothing is owed to an idle connection, and a drain should not wait for it.
-        Phase::Idle { .. } if drained || timed_out => {}
-        Phase::ReadingHead { .. } if drained && read_buf.is_empty() => {}
+        Phase::Idle { .. } | Phase::Stalled { .. } if drained || timed_out => {}
+        Phase::ReadingHead { .. } if drained && unread.is_empty() => {}
         _ => {
             let farewell = async {
                 if timed_out {
-                    let answer = encode(too_slow("headers", request_timeout).into_response()).await;
+                    let answer =
+                        encode(too_slow("headers", timeouts.request).into_response()).await;
                     let _ = socket.write_all(&answer).await;
                 }
                 linger(&socket).await;
@@ -140,6 +132,46 @@ pub async fn serve_connection(
             let _ = timeout(LINGER, farewell).await;
         }
     }
+}
+
+/// Runs hyper for as long as it has the socket. Returns whether a deadline ended that, and what it
+/// had read but not used.
+async fn drive(
+    socket: Watched<'_>,
+    router: &Router,
+    timeouts: Timeouts,
+    draining: &CancellationToken,
+) -> (bool, Vec<u8>) {
+    let phase = socket.phase;
+    // hyper misses a hang-up while a body is unread, which is when a caller waits for its turn.
+    let mut hung_up = pin!(hang_up(socket.writing.as_ref()));
+    let service = service_fn(|request| Box::pin(handle(router.clone().call(request), phase)));
+    let mut connection = http1::Builder::new()
+        .header_read_timeout(None)
+        .max_header_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(socket), service);
+    let mut deadline = pin!(sleep(timeouts.request.0));
+    let mut drain = pin!(draining.cancelled().fuse());
+    let timed_out = poll_fn(|context| {
+        if drain.as_mut().poll(context).is_ready() {
+            Pin::new(&mut connection).graceful_shutdown();
+        }
+        if connection.poll_without_shutdown(context).is_ready() {
+            return Poll::Ready(false);
+        }
+        let until = match *phase.lock() {
+            Phase::Idle { since } => since + IDLE_TIMEOUT,
+            Phase::ReadingHead { since } => since + timeouts.request.0,
+            Phase::Stalled { since } => since + timeouts.write.0,
+            Phase::Handling => return hung_up.as_mut().poll(context).map(|()| false),
+            Phase::Releasing { .. } => return Poll::Ready(false),
+        };
+        deadline.as_mut().reset(until);
+        deadline.as_mut().poll(context).map(|()| true)
+    })
+    .await;
+    // Copied, because hyper's buffer would stay allocated even when empty.
+    (timed_out, connection.into_parts().read_buf.to_vec())
 }
 
 async fn handle(
@@ -179,45 +211,4 @@ async fn encode(response: Response) -> Vec<u8> {
     let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
     (head.headers).insert(header::CONTENT_LENGTH, HeaderValue::from(body.len()));
     [&encode_head(&head), &body[..]].concat()
-}
-
-/// Notices a request's first bytes. hyper's own timeout cannot tell an idle connection from a slow
-/// request, and sends no 408.
-struct Watched {
-    socket: TcpStream,
-    phase: Arc<Mutex<Phase>>,
-}
-
-impl AsyncRead for Watched {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.socket).poll_read(context, buffer))?;
-        let mut phase = self.phase.lock();
-        if matches!(*phase, Phase::Idle { .. }) {
-            let since = Instant::now();
-            *phase = Phase::ReadingHead { since };
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Watched {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(context)
-    }
 }

@@ -1,6 +1,6 @@
 //! Reading a channel's history.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, iter};
 
 use axum::{
     body::Body,
@@ -44,7 +44,6 @@ pub async fn newest(
     caller.may_subscribe(&target)?;
     let permit = gateway.admit(Route::History, &caller).await?;
     let messages = gateway.newest(&target, count as usize)?;
-    permit.succeed();
 
     // Streamed from the history's own buffers, so that a large answer is never copied whole.
     let mut pieces = vec![Bytes::from(r#"{"messages":["#)];
@@ -52,8 +51,14 @@ pub async fn newest(
         pieces.extend((pieces.len() > 1).then(|| ",".into()));
         pieces.extend(message);
     }
-    pieces.push("]}".into());
-    let body = Body::from_stream(stream::iter(pieces.into_iter().map(Ok::<_, Infallible>)));
+    // The permit lasts until the last piece is taken, since the answer keeps those buffers alive.
+    let end = iter::once_with(|| {
+        permit.succeed();
+        Bytes::from("]}")
+    });
+    let body = Body::from_stream(stream::iter(
+        pieces.into_iter().chain(end).map(Ok::<_, Infallible>),
+    ));
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
         (header::CACHE_CONTROL, "no-store"),

@@ -10,7 +10,8 @@ use std::{
     task::{Context, Poll},
 };
 
-use tokio::time::{Instant, Sleep, sleep_until};
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 use tokio_tungstenite::tungstenite::{Message, protocol::frame::coding::Control};
 
 use super::{
@@ -35,7 +36,8 @@ pub struct Arrival {
     pub seat: Seat,
     pub caller: Caller,
     /// An error here is a bad credential, which a browser can read only from an open WebSocket.
-    pub admission: Result<Permit, Problem>,
+    /// One who may do nothing yet has no permit.
+    pub admission: Result<Option<Permit>, Problem>,
     pub targets: Vec<Target>,
     pub options: Options,
 }
@@ -60,7 +62,7 @@ impl Arrival {
                 for target in self.targets {
                     client.subscribe(None, target, self.options);
                 }
-                permit.succeed();
+                permit.into_iter().for_each(Permit::succeed);
             }
             Err(problem) => client.reject(&None, &problem),
         }
@@ -85,7 +87,16 @@ struct Session {
     last_ping: Instant,
 }
 
-type Step<'a> = Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
+/// Cut short when the credential expires, however long `work` has to wait for a turn.
+fn step<'a>(
+    deadline: Option<Instant>,
+    work: impl Future<Output = ()> + Send + 'a,
+) -> BoxFuture<'a, ()> {
+    match deadline {
+        Some(deadline) => timeout_at(deadline, work).map(drop).boxed(),
+        None => work.boxed(),
+    }
+}
 
 enum Input {
     Message(Box<Message>),
@@ -110,13 +121,12 @@ impl Session {
             self.last_ping + self.gateway.limits.ping_interval.0
         ));
         loop {
-            let step: Step = match poll_fn(|context| self.poll_input(timer.as_mut(), context)).await
-            {
-                Ok(Input::Message(message)) => Box::pin(self.receive(*message)),
-                Ok(Input::Event(event)) => Box::pin(self.client.attend(*event)),
+            let next = match poll_fn(|context| self.poll_input(timer.as_mut(), context)).await {
+                Ok(Input::Message(message)) => step(self.client.deadline(), self.receive(*message)),
+                Ok(Input::Event(event)) => step(self.client.deadline(), self.client.attend(*event)),
                 Err(ending) => return ending,
             };
-            step.await;
+            next.await;
         }
     }
 

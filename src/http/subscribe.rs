@@ -30,15 +30,16 @@ pub async fn websocket(
     let query = Query::parse(uri.query())?;
     let (targets, options) = query.subscriptions()?;
     let (caller, admission) = match gateway.access.identify(credential(&query, &headers)?).await {
+        Ok(caller) if caller.needs_credential() => (caller, Ok(None)),
         Ok(caller) => {
             let permit = gateway.admit(Route::Connect, &caller).await?;
-            (caller, Ok(permit))
+            (caller, Ok(Some(permit)))
         }
         Err(problem) => (gateway.access.identify(None).await?, Err(problem)),
     };
     let arrival = Arrival {
         transport: Transport::WebSocket,
-        seat: gateway.roster.reserve()?,
+        seat: gateway.reserve_seat()?,
         caller,
         admission,
         targets,
@@ -92,8 +93,8 @@ pub async fn events(
     }
     let arrival = Arrival {
         transport: Transport::Events,
-        admission: Ok(gateway.admit(Route::Connect, &caller).await?),
-        seat: gateway.roster.reserve()?,
+        admission: Ok(Some(gateway.admit(Route::Connect, &caller).await?)),
+        seat: gateway.reserve_seat()?,
         caller,
         targets,
         options,

@@ -1,4 +1,4 @@
-//! Closing a socket without losing what was last written to it.
+//! The end of a socket's life: noticing a hang-up, and closing without losing our last words.
 
 use std::{future::poll_fn, io, net::Shutdown, task::ready, time::Duration};
 
@@ -33,4 +33,14 @@ pub fn abort(socket: &TcpStream) {
     let socket = SockRef::from(socket);
     let _ = socket.set_linger(Some(Duration::ZERO));
     let _ = socket.shutdown(Shutdown::Both);
+}
+
+/// Until the peer hangs up, even behind input that is not being read. Only Linux tells that, and
+/// only if the hang-up is not itself queued behind a full receive window.
+pub async fn hang_up(socket: &TcpStream) {
+    // This interest is met by a closed read half, and not by ordinary input.
+    #[cfg(target_os = "linux")]
+    let _ = socket.ready(tokio::io::Interest::PRIORITY).await;
+    #[cfg(not(target_os = "linux"))]
+    let _ = (socket, std::future::pending::<()>().await);
 }

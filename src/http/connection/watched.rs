@@ -1,0 +1,87 @@
+//! The socket as hyper sees it, noting what its deadlines depend on.
+//!
+//! hyper's own timeout cannot tell an idle connection from a slow request, and sends no 408.
+
+use std::{
+    io,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::tcp::{OwnedReadHalf, OwnedWriteHalf},
+    time::Instant,
+};
+
+use super::Phase;
+
+pub struct Watched<'a> {
+    pub reading: &'a mut OwnedReadHalf,
+    /// Shared, so that the connection can watch for a hang-up meanwhile.
+    pub writing: &'a OwnedWriteHalf,
+    pub phase: &'a Mutex<Phase>,
+}
+
+impl AsyncRead for Watched<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.reading).poll_read(context, buffer))?;
+        let mut phase = self.phase.lock();
+        if matches!(*phase, Phase::Idle { .. }) {
+            let since = Instant::now();
+            *phase = Phase::ReadingHead { since };
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Watched<'_> {
+    fn poll_send(&self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        loop {
+            ready!(self.writing.as_ref().poll_write_ready(context))?;
+            match self.writing.try_write(bytes) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                written => return Poll::Ready(written),
+            }
+        }
+    }
+}
+
+impl AsyncWrite for Watched<'_> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = self.poll_send(context, bytes);
+        let mut phase = self.phase.lock();
+        match (&*phase, &written) {
+            (Phase::Idle { .. }, Poll::Pending) => {
+                *phase = Phase::Stalled {
+                    since: Instant::now(),
+                }
+            }
+            (Phase::Stalled { .. }, Poll::Ready(_)) => {
+                *phase = Phase::Idle {
+                    since: Instant::now(),
+                }
+            }
+            _ => {}
+        }
+        written
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// The connection closes the socket itself, once hyper has let go.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
