@@ -171,10 +171,7 @@ impl Gate {
 
     fn report(&self, refusal: &Refusal) -> Problem {
         let problem = refusal.problem();
-        let message = || problem.message.clone();
-        if self.journal.note(IncidentKind::ActiveLimit, message) {
-            tracing::warn!("{problem}");
-        }
+        self.journal.report(IncidentKind::ActiveLimit, &problem);
         problem
     }
 }
