@@ -768,11 +768,22 @@ components:
         message:
           type: string
           description: What the first of them was.
+        setting:
+          type:
+          - string
+          - 'null'
+          description: The limit that was met.
+        cause:
+          type:
+          - string
+          - 'null'
+          description: Why a subscribe timed out.
     IncidentKind:
       type: string
       enum:
       - subscribe_timeout
       - active_limit
+      - limit_exceeded
       - upstream_refused
       - link_lost
       - link_restored
