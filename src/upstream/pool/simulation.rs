@@ -101,11 +101,7 @@ impl World {
                 self.resize(slots, links);
             }
             (49..53, Some(id)) => self.cut(id),
-            (53..56, Some(id)) => {
-                if kind == Kind::Shard && self.socket(id).subscribed.remove(&target) {
-                    self.handle(Event::Evicted(id, target));
-                }
-            }
+            (53..56, Some(id)) if kind == Kind::Shard => self.evict(id, target),
             (56..59, Some(id)) => self.serve(id, Some("NOPERM no")),
             (59..62, Some(id)) => self.serve(id, Some("MOVED 1 h:1")),
             (62.., Some(id)) => self.serve(id, None),
@@ -169,6 +165,12 @@ impl World {
 
     fn socket(&mut self, id: LinkId) -> &mut Socket {
         self.sockets.get_mut(&id).unwrap()
+    }
+
+    fn evict(&mut self, id: LinkId, shard: Target) {
+        if self.socket(id).subscribed.remove(&shard) {
+            self.handle(Event::Evicted(id, shard));
+        }
     }
 
     fn cut(&mut self, id: LinkId) {
