@@ -5,6 +5,7 @@ mod sentinel;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::{
@@ -25,6 +26,8 @@ pub fn start(context: &Arc<Context>, url: &RedisUrl) {
 pub struct Atlas {
     topology: watch::Sender<Arc<Topology>>,
     doubted: Notify,
+    /// The node of the last dial for publishing, if that failed or found a replica.
+    unusable: Mutex<Option<Node>>,
 }
 
 impl Atlas {
@@ -43,6 +46,7 @@ impl Atlas {
     }
 
     pub fn set_reachable(&self, node: &Node, reachable: bool) {
+        *self.unusable.lock() = (!reachable).then(|| node.clone());
         self.topology
             .send_if_modified(|topology| Arc::make_mut(topology).set_reachable(node, reachable));
         if !reachable && self.topology.borrow().is_cluster() {

@@ -8,7 +8,6 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::warn;
 
 use super::{
     Context, Sink, link,
@@ -146,7 +145,9 @@ impl Driver {
                 if let Err(problem) = &answer
                     && problem.code == Code::SubscribeTimeout
                 {
-                    self.report(IncidentKind::SubscribeTimeout, problem);
+                    self.context
+                        .journal
+                        .report(IncidentKind::SubscribeTimeout, problem);
                 }
                 if let Some(sender) = state.answers.remove(&id) {
                     // A waiter cancels before it drops its receiver.
@@ -156,14 +157,11 @@ impl Driver {
             Action::Interrupted(target) => self.sink.interrupted(&target),
             Action::Restored(target) => self.sink.restored(&target),
             Action::Ended(target, why) => self.sink.ended(&target, &why),
-            Action::Refusal(problem) => self.report(IncidentKind::UpstreamRefused, &problem),
+            Action::Refusal(problem) => self
+                .context
+                .journal
+                .report(IncidentKind::UpstreamRefused, &problem),
             Action::Rediscover => self.context.atlas.doubt(),
-        }
-    }
-
-    fn report(&self, kind: IncidentKind, problem: &Problem) {
-        if self.context.journal.note(kind, || problem.message.clone()) {
-            warn!("{problem}");
         }
     }
 

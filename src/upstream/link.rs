@@ -68,6 +68,9 @@ enum Owed {
 /// The argument of the PING behind an unsubscribe.
 const FENCE: &str = "unsubscribed";
 
+/// How many command timeouts a reply may spend behind messages that keep coming.
+const PATIENCE: u32 = 10;
+
 struct Session<'a> {
     driver: &'a Arc<Driver>,
     id: LinkId,
@@ -75,6 +78,8 @@ struct Session<'a> {
     owed: VecDeque<Owed>,
     /// Since when Redis has owed the next reply, or has been quiet if it owes none.
     since: Instant,
+    /// Since when Redis has sent nothing at all, or `since` if that is later.
+    heard: Instant,
 }
 
 impl<'a> Session<'a> {
@@ -85,6 +90,7 @@ impl<'a> Session<'a> {
             connection,
             owed: VecDeque::new(),
             since: Instant::now(),
+            heard: Instant::now(),
         }
     }
 
@@ -125,9 +131,10 @@ impl<'a> Session<'a> {
     }
 
     fn deadline(&self) -> Instant {
+        let timeout = self.driver.context.command_timeout;
         match self.owed.is_empty() {
             true => self.since + self.driver.context.ping_interval,
-            false => self.since + self.driver.context.command_timeout,
+            false => (self.heard + timeout).min(self.since + timeout * PATIENCE),
         }
     }
 
@@ -152,6 +159,7 @@ impl<'a> Session<'a> {
     fn expect(&mut self, owed: Owed) {
         if self.owed.is_empty() {
             self.since = Instant::now();
+            self.heard = self.since;
         }
         self.owed.push_back(owed);
     }
@@ -160,7 +168,7 @@ impl<'a> Session<'a> {
     async fn receive(&mut self) -> Result<(), String> {
         let began = Instant::now();
         let sink = &*self.driver.sink;
-        // Any bytes show life, as well as a pong would, but they excuse no other reply.
+        // Any bytes show life, as well as a pong would, but another reply is still owed.
         let mut satisfied = matches!(self.owed.front(), None | Some(Owed::Ping));
         while let Some(incoming) = self.connection.next()? {
             match incoming {
@@ -174,8 +182,9 @@ impl<'a> Session<'a> {
             }
         }
         // Time spent here is ours, and is not held against Redis.
+        self.heard = Instant::now();
         self.since = match satisfied {
-            true => Instant::now(),
+            true => self.heard,
             false => self.since + began.elapsed(),
         };
         Ok(())

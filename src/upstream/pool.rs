@@ -103,6 +103,8 @@ enum Timer {
     /// Look at a target again: one that is resting, or on a node that has lost its hash slot.
     Retry(Target),
     CloseIdle(LinkId),
+    /// Other gateways have had time to follow a change of primary.
+    Stragglers,
 }
 
 pub struct Pool {
@@ -235,6 +237,7 @@ impl Pool {
                 Timer::Timeout(waiter) => self.time_out(waiter),
                 Timer::Retry(target) => self.retry(&target),
                 Timer::CloseIdle(link) => self.close_idle(link),
+                Timer::Stragglers => self.repeat_gaps(),
             }
         }
     }

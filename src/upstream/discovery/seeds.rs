@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use indexmap::IndexSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::upstream::{
     Context,
@@ -16,6 +16,8 @@ use crate::upstream::{
 
 /// How often a cluster is asked when nothing seems amiss.
 const POLL_EVERY: Duration = Duration::from_secs(1);
+/// How long one node is believed. One that is cut off from its peers gives no sign of it.
+const WITNESS_TERM: Duration = Duration::from_secs(5);
 /// How long one node may take before the next is asked as well.
 const HEAD_START: Duration = Duration::from_millis(250);
 
@@ -34,6 +36,7 @@ pub async fn follow(context: Arc<Context>, seeds: Vec<Node>) {
     let mut candidates: IndexSet<_> = seeds.iter().cloned().collect();
     let mut kept = None;
     let mut doubted = false;
+    let mut term_ends = Instant::now() + WITNESS_TERM;
     loop {
         backoff.begin();
         let next = match ask_any(&context, &candidates, kept.take(), seeds.len()).await {
@@ -50,10 +53,15 @@ pub async fn follow(context: Arc<Context>, seeds: Vec<Node>) {
                     );
                 }
                 // A node that knows no news despite a doubt may be cut off, so ask another next.
-                kept = survey.connection.filter(|connection| {
-                    (changed || !doubted) && primaries.contains(connection.node())
-                });
+                let stays = (changed || !doubted) && Instant::now() < term_ends;
+                let asked = survey.connection.as_ref().map(|c| c.node().clone());
+                kept = (survey.connection)
+                    .filter(|connection| stays && primaries.contains(connection.node()));
+                if kept.is_none() {
+                    term_ends = Instant::now() + WITNESS_TERM;
+                }
                 fastrand::shuffle(&mut primaries);
+                primaries.sort_by_key(|node| Some(node) == asked.as_ref());
                 let others = survey.replicas.into_iter().chain(seeds.iter().cloned());
                 candidates = primaries.into_iter().chain(others).collect();
                 cluster.then(|| Instant::now() + POLL_EVERY)
@@ -131,11 +139,6 @@ async fn ask(
         return Err(format!(
             "redis.url lists several nodes, but {node} is not part of a cluster"
         ));
-    }
-    if mode == Mode::Replica {
-        warn!(
-            "{node} is a replica: what is published to it reaches none of its primary's subscribers."
-        );
     }
     Ok(Survey {
         topology: Topology::single(node),

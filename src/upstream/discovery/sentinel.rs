@@ -39,12 +39,14 @@ struct Minutes {
     /// Each Sentinel's last word, if it has had one.
     opinions: Vec<Option<Result<Opinion, String>>>,
     primary: Option<Node>,
+    /// The epoch of `primary`, which outlives the Sentinel that told of it.
+    epoch: u64,
 }
 
 pub async fn follow(context: Arc<Context>, sentinels: Vec<Node>, master: String) {
     let minutes = Mutex::new(Minutes {
         opinions: vec![None; sentinels.len()],
-        primary: None,
+        ..Minutes::default()
     });
     let council = &Council {
         context,
@@ -148,16 +150,20 @@ impl Council {
     fn record(&self, seat: usize, opinion: Result<Opinion, String>) {
         let minutes = &mut *self.minutes.lock();
         minutes.opinions[seat] = Some(opinion);
-        match minutes.verdict() {
-            Some(primary) if minutes.primary.as_ref() != Some(&primary) => {
+        let unusable = self.context.atlas.unusable.lock().clone();
+        match minutes.adopt(unusable.as_ref()) {
+            Some(primary) => {
                 info!(
                     "The Sentinels name {primary} as the primary of {:?}.",
                     self.master
                 );
-                minutes.primary = Some(primary.clone());
                 self.context.atlas.found(Topology::single(primary));
             }
-            None if minutes.opinions.iter().all(Option::is_some) => {
+            None if minutes
+                .opinions
+                .iter()
+                .all(|word| matches!(word, Some(Err(_)))) =>
+            {
                 let faults = minutes.opinions.iter().flatten();
                 let faults = faults.filter_map(|opinion| opinion.clone().err()).collect();
                 self.context.atlas.not_found(super::summarise(faults));
@@ -168,8 +174,23 @@ impl Council {
 }
 
 impl Minutes {
+    /// The primary to change to, if any. An older epoch is believed only once the current primary
+    /// is `unusable`, as after the Sentinels have been set up afresh.
+    fn adopt(&mut self, unusable: Option<&Node>) -> Option<Node> {
+        let Opinion { epoch, primary } = self.verdict()?;
+        if self.primary.as_ref() == Some(&primary) {
+            self.epoch = self.epoch.max(epoch);
+            return None;
+        }
+        if epoch < self.epoch && self.primary.as_ref() != unusable {
+            return None;
+        }
+        (self.epoch, self.primary) = (epoch, Some(primary.clone()));
+        Some(primary)
+    }
+
     /// The primary of the highest epoch. A tie keeps the current one.
-    fn verdict(&self) -> Option<Node> {
+    fn verdict(&self) -> Option<Opinion> {
         let opinions = self.opinions.iter().flatten().flatten();
         let rank = |opinion: &&Opinion| {
             (
@@ -177,9 +198,7 @@ impl Minutes {
                 self.primary.as_ref() == Some(&opinion.primary),
             )
         };
-        opinions
-            .max_by_key(rank)
-            .map(|opinion| opinion.primary.clone())
+        opinions.max_by_key(rank).cloned()
     }
 }
 
@@ -195,8 +214,27 @@ mod tests {
         let minutes = Minutes {
             opinions: opinions.chain([None, Some(Err("dead".into()))]).collect(),
             primary: Some(Node::new("h", current)),
+            epoch: 0,
         };
-        minutes.verdict().unwrap().port
+        minutes.verdict().unwrap().primary.port
+    }
+
+    #[test]
+    fn news_outlives_its_sentinel_until_the_primary_is_unusable() {
+        let (old, new) = (Node::new("h", 1), Node::new("h", 2));
+        let says = |epoch, primary: &Node| {
+            let primary = primary.clone();
+            Some(Ok(Opinion { epoch, primary }))
+        };
+        let mut minutes = Minutes {
+            opinions: vec![says(4, &old), says(5, &new)],
+            ..Minutes::default()
+        };
+        assert_eq!(minutes.adopt(None), Some(new.clone()));
+        minutes.opinions[1] = Some(Err("dead".into()));
+        assert_eq!(minutes.adopt(None), None);
+        assert_eq!(minutes.adopt(Some(&old)), None);
+        assert_eq!(minutes.adopt(Some(&new)), Some(old));
     }
 
     #[test]

@@ -21,6 +21,9 @@ pub const IDLE: Duration = Duration::from_secs(10);
 /// How long a live shard waits to be evicted by a node that is said to have lost its hash slot.
 /// Nodes disagree for a moment after each move, and a stale word should not cost a gap.
 const EVICTION_GRACE: Duration = Duration::from_secs(1);
+/// How long other gateways may go on publishing to a primary that this one has left. It is twice
+/// the time between their questions to the Sentinels.
+const STRAGGLING: Duration = Duration::from_secs(1);
 
 pub struct Link {
     pub node: Node,
@@ -114,6 +117,10 @@ impl Pool {
             }
         }
         let carriers_changed = !earlier.carriers().eq(self.topology.carriers());
+        if carriers_changed && earlier.is_known() && !earlier.is_cluster() {
+            self.timers
+                .insert((self.now + STRAGGLING, Timer::Stragglers));
+        }
         for id in self.links.keys().copied().collect::<Vec<_>>() {
             for target in self.targets_on(id) {
                 let link = &self.links[&id];
@@ -128,6 +135,17 @@ impl Pool {
                     self.actions.push_back(Action::Interrupted(target.clone()));
                     self.actions.push_back(Action::Restored(target));
                 }
+            }
+        }
+    }
+
+    /// Reports what may have gone to the old primary since the first gap. A target that is not
+    /// live has its gap still to come.
+    pub(super) fn repeat_gaps(&mut self) {
+        for target in self.links.values().flat_map(|link| &link.targets) {
+            if self.entries[target].is_live() {
+                self.actions.push_back(Action::Interrupted(target.clone()));
+                self.actions.push_back(Action::Restored(target.clone()));
             }
         }
     }

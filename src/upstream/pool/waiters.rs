@@ -62,17 +62,21 @@ impl Pool {
         let elapsed_ms = (self.now - *since).as_millis() as u64;
         let (cause, hindrance) = self.hindrance(target);
         let message = format!("Subscribe timeout after {elapsed_ms} ms for {target}: {hindrance}.");
+        let is_full = matches!(cause, Cause::PoolFull);
         let (count, cause) = match cause {
             Cause::PoolFull => (&mut self.timeouts.pool_full, "pool_full"),
             Cause::Connect => (&mut self.timeouts.connect, "connect"),
             Cause::Ack => (&mut self.timeouts.ack, "ack"),
         };
         *count += 1;
-        let problem = Problem::new(Code::SubscribeTimeout, message)
+        let mut problem = Problem::new(Code::SubscribeTimeout, message)
             .with("cause", cause)
             .with("elapsed_ms", elapsed_ms)
             .with("slots_used", self.slots_used())
             .with("slots_total", self.slots_total());
+        if is_full {
+            problem = problem.with("setting", "redis.subscription_connection_pool_size");
+        }
         self.fail(id, problem);
     }
 

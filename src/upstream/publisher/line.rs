@@ -3,7 +3,6 @@
 use std::{collections::VecDeque, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tracing::warn;
 
 use super::{
     Publisher,
@@ -16,7 +15,8 @@ use crate::{
     upstream::{
         health::{Backoff, Health, SHORTEST_PAUSE},
         refusal,
-        wire::{Connection, Incoming, Reply},
+        topology::Node,
+        wire::{self, Connection, Dialer, Incoming, Mode, Reply},
     },
 };
 
@@ -33,13 +33,25 @@ pub async fn run(publisher: Arc<Publisher>, line: Arc<Line>) {
     let mut backoff = Backoff::new();
     loop {
         backoff.begin();
-        let dial = context.dialer.redis(&line.node, "publisher");
+        let dial = context.dialer.redis(&line.node, Dialer::PUBLISHER);
         let Some(dialled) = line.retired.run_until_cancelled(dial).await else {
             return;
         };
+        let dialled = dialled.and_then(|(connection, mode)| {
+            if mode != Mode::Replica {
+                return Ok(connection);
+            }
+            let fault = is_replica(&line.node);
+            // Subscribing works there, so Redis counts as reached.
+            publisher.update(|dispatch| {
+                dispatch.set_fault(&line, None);
+                dispatch.set_fault(&line, Some(fault.clone()));
+            });
+            Err(fault)
+        });
         context.atlas.set_reachable(&line.node, dialled.is_ok());
         let fault = match dialled {
-            Ok((connection, _)) => {
+            Ok(connection) => {
                 health.up();
                 publisher.update(|dispatch| dispatch.set_fault(&line, None));
                 Session::new(&publisher, &line, connection).run().await
@@ -65,9 +77,13 @@ pub async fn run(publisher: Arc<Publisher>, line: Arc<Line>) {
     }
 }
 
+fn is_replica(node: &Node) -> String {
+    format!("{node} is a replica, so a publish to it would reach none of its primary's subscribers")
+}
+
 /// A command that Redis has not answered.
 struct Owed {
-    /// `None` for a PING.
+    /// `None` for a HELLO.
     job: Option<Job>,
     /// It has left once the connection has sent this many bytes.
     end: u64,
@@ -79,7 +95,8 @@ struct Session<'a> {
     line: &'a Line,
     connection: Connection,
     owed: VecDeque<Owed>,
-    last_heard: Instant,
+    /// When to ask, with HELLO, whether the node is alive and still a primary.
+    next_check: Instant,
     /// Gathered, so that many are settled under one lock.
     outcomes: Vec<(Job, Outcome)>,
 }
@@ -91,7 +108,7 @@ impl<'a> Session<'a> {
             line,
             connection,
             owed: VecDeque::new(),
-            last_heard: Instant::now(),
+            next_check: Instant::now() + publisher.context.ping_interval,
             outcomes: Vec::new(),
         }
     }
@@ -140,13 +157,8 @@ impl<'a> Session<'a> {
                 }
                 () = self.line.work.notified() => {}
                 () = &mut timer => {
-                    if Instant::now() >= self.deadline() {
-                        if !self.owed.is_empty() {
-                            return Err(self.connection.silent());
-                        }
-                        let end = self.connection.queue(&[b"PING"]);
-                        let due = Instant::now() + self.publisher.context.command_timeout;
-                        self.owed.push_back(Owed { job: None, end, due });
+                    if self.owed.front().is_some_and(|owed| owed.due <= Instant::now()) {
+                        return Err(self.connection.silent());
                     }
                 }
             }
@@ -154,14 +166,23 @@ impl<'a> Session<'a> {
     }
 
     fn deadline(&self) -> Instant {
-        let next_ping = self.last_heard + self.publisher.context.ping_interval;
-        self.owed.front().map_or(next_ping, |owed| owed.due)
+        let check = self.next_check;
+        self.owed.front().map_or(check, |owed| owed.due.min(check))
     }
 
     /// Settles what has been answered, and takes more.
     fn take_jobs(&mut self) {
         let now = Instant::now();
         let due = now + self.publisher.context.command_timeout;
+        if self.next_check <= now {
+            self.next_check = now + self.publisher.context.ping_interval;
+            let end = self.connection.queue(&[b"HELLO", b"2"]);
+            self.owed.push_back(Owed {
+                job: None,
+                end,
+                due,
+            });
+        }
         self.publisher.update(|dispatch| {
             for (job, outcome) in self.outcomes.drain(..) {
                 dispatch.settle(job, outcome);
@@ -190,7 +211,6 @@ impl<'a> Session<'a> {
     }
 
     fn receive(&mut self) -> Result<(), String> {
-        self.last_heard = Instant::now();
         while let Some(incoming) = self.connection.next()? {
             let Incoming::Reply(reply) = incoming else {
                 return Err(self.connection.unexpected());
@@ -200,7 +220,14 @@ impl<'a> Session<'a> {
                     let outcome = self.outcome(&job, reply);
                     self.outcomes.push((job, outcome));
                 }
-                Some(_ping) => {}
+                // In a cluster, discovery follows a change of role.
+                Some(_hello)
+                    if wire::field(&reply, "role") == Some("replica")
+                        && wire::field(&reply, "mode") != Some("cluster") =>
+                {
+                    return Err(is_replica(&self.line.node));
+                }
+                Some(_hello) => {}
                 None => return Err(self.connection.unexpected()),
             }
         }
@@ -216,10 +243,9 @@ impl<'a> Session<'a> {
             }
             Reply::Error(error) => {
                 let problem = refusal::problem("publish", &job.target, &error);
-                if (context.journal).note(IncidentKind::UpstreamRefused, || problem.message.clone())
-                {
-                    warn!("{problem}");
-                }
+                context
+                    .journal
+                    .report(IncidentKind::UpstreamRefused, &problem);
                 Outcome::Failed(problem)
             }
             _ => Outcome::Sent(Err(outcome_unknown(&self.connection.unexpected()))),

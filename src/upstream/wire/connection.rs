@@ -28,6 +28,8 @@ pub struct Connection {
     output: Vec<u8>,
     taken: usize,
     sent: u64,
+    /// Where the last failed write would have ended. TLS can send some bytes and then fail.
+    in_doubt: u64,
     timeout: Duration,
 }
 
@@ -48,6 +50,7 @@ impl Connection {
             output: Vec::new(),
             taken: 0,
             sent: 0,
+            in_doubt: 0,
             timeout,
         }
     }
@@ -68,9 +71,9 @@ impl Connection {
         self.sent + self.unsent() as u64
     }
 
-    /// How many bytes have ever left.
+    /// How many bytes may ever have left.
     pub fn sent(&self) -> u64 {
-        self.sent
+        self.sent.max(self.in_doubt)
     }
 
     pub fn unsent(&self) -> usize {
@@ -111,7 +114,8 @@ impl Connection {
     fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.unsent() > 0 {
             let stream = Pin::new(&mut self.stream);
-            let count = ready!(stream.poll_write(context, &self.output[self.taken..]))?;
+            let count = ready!(stream.poll_write(context, &self.output[self.taken..]))
+                .inspect_err(|_| self.in_doubt = self.sent + self.unsent() as u64)?;
             if count == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
@@ -162,4 +166,20 @@ impl Connection {
 
 fn not_redis(node: &Node) -> String {
     format!("{node} is not a Redis server: its answer is not Redis's protocol")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_a_failed_write_was_offered_counts_as_sent() {
+        let (quiet, _peer) = tokio::io::duplex(64);
+        let (broken, _) = tokio::io::duplex(64);
+        let stream = Box::new(tokio::io::join(quiet, broken));
+        let mut connection = Connection::new(Node::new("h", 1), stream, 8, Duration::MAX);
+        let end = connection.queue(&[b"PING"]);
+        assert!(connection.exchange().await.is_err());
+        assert_eq!(connection.sent(), end);
+    }
 }

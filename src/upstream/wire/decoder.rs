@@ -103,6 +103,12 @@ impl Decoder {
             .find(|(head, _)| rest.starts_with(head))
         else {
             let whole = measure(rest)?;
+            // An error can echo arguments that are binary, or cut within a character.
+            if let [b'-', text @ .., b'\r', b'\n'] = &rest[..whole] {
+                self.start += whole;
+                let error = String::from_utf8_lossy(text).into_owned();
+                return Ok(Incoming::Reply(Reply::Error(error)));
+            }
             let Ok(Some((reply, _))) = redis_protocol::resp2::decode::decode(&rest[..whole]) else {
                 return Err(Stop::Malformed);
             };

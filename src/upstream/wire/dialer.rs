@@ -43,6 +43,9 @@ pub struct Dialer {
 }
 
 impl Dialer {
+    /// The role of a connection that publishes.
+    pub const PUBLISHER: &str = "publisher";
+
     pub fn new(
         url: &RedisUrl,
         settings: &RedisSettings,
@@ -93,7 +96,15 @@ impl Dialer {
         let dial = async {
             let tcp = TcpStream::connect((&*node.host, node.port))
                 .await
-                .and_then(|tcp| tcp.set_nodelay(true).map(|()| tcp))
+                .and_then(|tcp| {
+                    tcp.set_nodelay(true)?;
+                    // After a normal close the kernel keeps sending, so a publish that was given up
+                    // could land behind newer ones.
+                    if role == Self::PUBLISHER {
+                        tcp.set_zero_linger()?;
+                    }
+                    Ok(tcp)
+                })
                 .map_err(|error| format!("cannot connect to {node}: {error}"))?;
             step = "finish the TLS handshake";
             let stream: Box<dyn Stream> = match &self.tls {

@@ -111,3 +111,26 @@ async fn a_publish_waiting_for_redis_is_answered_during_a_drain() {
     assert_eq!(answer.receivers(), 0);
     assert_eq!(gateway.process.exit().await.code, Some(0));
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn publishes_are_refused_while_the_server_is_a_replica() {
+    let (redis, primary) = tokio::join!(RedisServer::start(), RedisServer::start());
+    let setup = Gateway::setup().set("redis.ping_interval", "200ms");
+    let gateway = setup.redis(redis.url()).start().await;
+
+    let demote = format!("REPLICAOF 127.0.0.1 {}", primary.address().port());
+    redis.run(&demote).await;
+    let strict = async || gateway.get("/readyz?strict").await;
+    wait_until("the role to be named", strict, |answer| {
+        answer.text().contains("is a replica")
+    })
+    .await;
+    let answer = gateway.post("/v1/channels/a", "refused").await;
+    answer.problem(503, "upstream_unavailable");
+    assert_eq!(gateway.get("/readyz").await.status, 200);
+
+    redis.run("REPLICAOF NO ONE").await;
+    wait_until_strictly_ready(&gateway).await;
+    gateway.publish("a", "taken").await;
+}

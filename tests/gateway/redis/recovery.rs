@@ -134,8 +134,14 @@ async fn an_idle_link_that_answers_its_pings_is_kept() {
     let dials = proxy.dials();
     let mut monitor = redis.connect().await;
     monitor.run("MONITOR").await;
-    for _ in 0..20 {
-        assert_mentions(monitor.next().await.unwrap(), "PING");
+    let mut pings = 0;
+    while pings < 10 {
+        let command = monitor.next().await.unwrap();
+        // The publishing connection is tested with HELLO.
+        if !command.to_string().contains("HELLO") {
+            assert_mentions(command, "PING");
+            pings += 1;
+        }
     }
     expect_delivery(&gateway, &mut client, &EVERY_KIND).await;
     assert_eq!(proxy.dials(), dials);

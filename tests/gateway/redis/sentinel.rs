@@ -24,6 +24,7 @@ async fn a_failover_is_followed_while_the_old_primary_still_answers() {
     assert!(has_subscriber(&set.replica).await);
     let left = async || !has_subscriber(&set.primary).await;
     eventually("the old primary to be left", left).await;
+    expect_recovery(&mut client, &EVERY_KIND).await;
 
     wait_until_strictly_ready(&gateway).await;
     expect_delivery(&gateway, &mut client, &EVERY_KIND).await;
@@ -167,4 +168,21 @@ async fn the_documented_sentinel_user_can_listen_and_follow_a_failover() {
 
     set.fail_over().await;
     expect_recovery(&mut client, &EVERY_KIND).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn what_a_slower_gateway_sends_to_the_old_primary_is_covered_by_a_second_gap() {
+    let set = Sentinels::start().await;
+    let slower = Gateway::setup().redis(set.primary.url()).start().await;
+    let gateway = Gateway::setup().redis(set.url()).start().await;
+    let held = [("channel", "a")];
+    let mut client = holding(&gateway, &held).await;
+
+    tokio::join!(set.fail_over(), async {
+        expect_recovery(&mut client, &held).await;
+        slower.publish("a", "lost").await;
+        expect_recovery(&mut client, &held).await;
+    });
+    expect_delivery(&gateway, &mut client, &held).await;
 }

@@ -115,3 +115,49 @@ async fn a_connection_that_never_answers_an_unsubscribe_is_replaced() {
     client.close().await;
     wait_until_clean(&gateway, &redis).await;
 }
+
+/// The URL of a way to `redis` that brings back 25 KB a second.
+async fn narrow_way_to(redis: &RedisServer) -> String {
+    use tokio::{
+        io::{self, AsyncReadExt},
+        net::{TcpListener, TcpStream},
+    };
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, server) = (
+        format!("redis://{}", listener.local_addr().unwrap()),
+        redis.address(),
+    );
+    tokio::spawn(async move {
+        while let Ok((near, _)) = listener.accept().await {
+            let (mut commands, mut to_gateway) = near.into_split();
+            let (mut replies, mut to_redis) =
+                TcpStream::connect(server).await.unwrap().into_split();
+            tokio::spawn(async move { io::copy(&mut commands, &mut to_redis).await });
+            tokio::spawn(async move {
+                while let Ok(1000) = io::copy(&mut (&mut replies).take(1000), &mut to_gateway).await
+                {
+                    tokio::time::sleep(Duration::from_millis(40)).await;
+                }
+            });
+        }
+    });
+    url
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_acknowledgement_behind_a_slow_message_does_not_cost_the_connection() {
+    let redis = RedisServer::start().await;
+    let setup = Gateway::setup().set("redis.command_timeout", "1s");
+    let gateway = setup.redis(narrow_way_to(&redis).await).start().await;
+    let mut client = gateway.subscriber("channel=a").await;
+
+    let data = "x".repeat(60_000);
+    redis.run(&format!("PUBLISH a {data}")).await;
+    client.send(subscribe("channel", "b")).await;
+    client.expect_data(data.as_str()).await;
+    client
+        .expect(json!({"type": "subscribed", "channel": "b"}))
+        .await;
+}

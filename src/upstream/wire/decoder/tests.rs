@@ -99,3 +99,10 @@ proptest! {
         prop_assert_eq!(frames(1), frames(usize::MAX));
     }
 }
+
+#[test]
+fn an_error_that_is_not_utf8_is_still_an_error() {
+    let (frames, _) = decode(b"-ERR '\xe5\x95'\r\n:7\r\n", 3).unwrap();
+    let expected = [Reply::Error("ERR '\u{fffd}'".into()), Reply::Integer(7)];
+    assert_eq!(frames, expected.map(|reply| format!("{reply:?}")));
+}

@@ -92,6 +92,8 @@ pub async fn expect_recovery(client: &mut Client, targets: &[Target<'_>]) {
 pub async fn expect_timeout(client: &mut Client, cause: &str) -> Value {
     let error = client.expect_error("subscribe_timeout").await;
     assert_has(&error, json!({"cause": cause}));
+    let setting = (cause == "pool_full").then_some("redis.subscription_connection_pool_size");
+    assert_eq!(error["setting"].as_str(), setting);
     let message = error["message"].as_str().unwrap();
     assert!(message.starts_with("Subscribe timeout"), "{message}");
     for setting in [
