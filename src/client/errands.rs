@@ -36,8 +36,8 @@ pub type InFlight = VecDeque<(CommandId, Target, Receipt)>;
 #[derive(Default)]
 pub struct Errands {
     running: FuturesUnordered<Abortable<BoxFuture<'static, Option<Event>>>>,
-    /// The subscribes that wait for Redis.
-    pub waiting: HashMap<Target, Waiting>,
+    /// The subscribes that wait for Redis. Boxed, since half of a map can be empty.
+    pub waiting: HashMap<Target, Box<Waiting>>,
     /// What the commands deferred behind those weigh.
     pub deferred_bytes: usize,
 

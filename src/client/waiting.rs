@@ -29,7 +29,9 @@ impl Client {
             deferred: Vec::new(),
             errand: None,
         };
-        self.errands().waiting.insert(target.clone(), waiting);
+        self.errands()
+            .waiting
+            .insert(target.clone(), Box::new(waiting));
         self.ask_redis(&target);
     }
 
@@ -132,7 +134,7 @@ impl Errands {
     fn stop_waiting(&mut self, target: &Target) -> Option<Waiting> {
         let waiting = self.waiting.remove(target)?;
         self.deferred_bytes -= waiting.deferred.iter().map(weight).sum::<usize>();
-        Some(waiting)
+        Some(*waiting)
     }
 }
 

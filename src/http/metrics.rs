@@ -114,6 +114,7 @@ impl Page<'_> {
     #[rustfmt::skip]
     fn pool(&mut self, pool: &PoolStats) -> fmt::Result {
         let timeouts = [("pool_full", pool.timeouts.pool_full), ("connect", pool.timeouts.connect), ("ack", pool.timeouts.ack)];
+        let each = pool.connections.iter().map(|connection| (format!("{}/{}", connection.node, connection.id), gauge(connection.slots_used)));
         let is_live = |connection: &&ConnectionStats| connection.state == ConnectionState::Live;
         let live = pool.connections.iter().filter(is_live).count();
         self.one("pool_slots_used", "Distinct targets subscribed in Redis.", gauge(pool.slots_used))?;
@@ -122,6 +123,7 @@ impl Page<'_> {
         self.one("pool_waiting", "Subscribes waiting for a slot or for Redis.", gauge(pool.waiting))?;
         self.one("pool_interrupted", "Held targets that are not live.", gauge(pool.interrupted))?;
         self.by("cause", "pool_timeouts", "Subscribes that timed out.", timeouts.map(|(cause, count)| (cause.into(), counter(count))))?;
+        self.by("connection", "pool_connection_slots_used", "Slots in use on each connection.", each)?;
         self.one("pool_connections", "Subscriber connections.", gauge(pool.connections.len()))?;
         self.one("pool_connections_live", "Subscriber connections that work.", gauge(live))
     }
@@ -152,7 +154,7 @@ impl Page<'_> {
 }
 
 fn gauge(value: usize) -> ConstGauge {
-    ConstGauge::new(value as i64)
+    ConstGauge::new(i64::try_from(value).unwrap_or(i64::MAX))
 }
 
 fn counter(value: u64) -> ConstCounter {

@@ -1,7 +1,7 @@
 // Reads the stats as an operator would: what is wrong, why, and which setting mends it.
 
 import { count, percent, plural, span } from "./format.js";
-import { SETTING_NAME, linkTo, linkToSetting } from "./links.js";
+import { linkTo, linkToSetting } from "./links.js";
 
 /** @import { Reading } from "./monitor.js" */
 /** @import { Incident, Pool, Stats, Tone } from "./types.js" */
@@ -28,6 +28,7 @@ const POOL_ACTIONS = [
 const INCIDENT_HEADLINES = {
   subscribe_timeout: (times) => `${plural(times, "subscribe")} timed out`,
   active_limit: (times) => `${plural(times, "call")} refused by an active limit`,
+  limit_exceeded: (times) => `${plural(times, "request")} refused by a cap`,
   upstream_refused: (times) => `${plural(times, "command")} refused by Redis`,
   slow_consumer: (times) => `${plural(times, "slow client")} disconnected`,
 };
@@ -173,8 +174,7 @@ function recentIncidents(reading) {
   return Object.entries(INCIDENT_HEADLINES).flatMap(([kind, describe]) => {
     const alike = recent.filter((incident) => incident.kind === kind);
     if (!alike.length) return [];
-    const [{ message, at_ms }] = alike;
-    const setting = message.match(SETTING_NAME)?.[0];
+    const [{ message, at_ms, setting }] = alike;
     return {
       tone: "warning",
       headline: `${describe(alike.reduce((sum, { count }) => sum + count, 0))} in the last minute`,

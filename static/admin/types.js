@@ -49,7 +49,14 @@
  *   Record<"channels" | "messages" | "bytes" | "max_bytes" | "evicted", number>} HistoryRule
  */
 
-/** @typedef {{kind: string, at_ms: number, count: number, message: string}} Incident */
+/**
+ * @typedef {object} Incident
+ * @property {string} kind
+ * @property {number} at_ms
+ * @property {number} count
+ * @property {string} message
+ * @property {string | null} setting The limit that was met.
+ */
 
 /** @typedef {{channel?: string, pattern?: string, shard?: string}} Target */
 
