@@ -80,25 +80,19 @@ async fn frames_that_alone_overdraw_the_budget_are_freed_with_their_clients() {
     assert_eq!(sweepers.budget.used(), 0);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_client_that_reads_a_little_in_each_write_timeout_is_kept() {
-    let sweepers = sweepers();
-    tokio::spawn(sweepers.clone().run());
-    let (outbox, reader) = connect(&sweepers).await;
+#[tokio::test]
+async fn at_the_write_timeout_a_client_is_kept_if_it_has_read_anything() {
+    let (outbox, reader) = connect(&sweepers()).await;
     let mut reader = reader.into_std().unwrap();
     reader.set_nonblocking(false).unwrap();
+    let patience = Duration::from_secs(30);
+    reader.set_read_timeout(Some(patience)).unwrap();
     outbox.send(Frame::raw(vec![7; 64 << 20]));
-    // Far less than the kernel wants free before it reports room.
-    let mut sip = vec![0; 512 << 10];
-    let reading = async {
-        for _ in 0..12 {
-            tokio::time::sleep(sweepers.limits.write_timeout * 3 / 4).await;
-            io::Read::read_exact(&mut reader, &mut sip).unwrap();
-        }
-    };
-    tokio::select! {
-        ending = outbox.tend() => panic!("closed as {ending:?}"),
-        () = reading => {}
+    while outbox.write_some(true) != Err(Ending::SlowConsumer) {}
+
+    // Nothing is awaited from here on, so Tokio never hears that the socket has room.
+    let _ = outbox.write_some(false);
+    while outbox.write_some(true).is_err() {
+        io::Read::read_exact(&mut reader, &mut [0; 4096]).unwrap();
     }
-    assert_eq!(outbox.tend().await, Ending::SlowConsumer);
 }
