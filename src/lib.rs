@@ -47,6 +47,7 @@ mod upstream;
 
 // The vocabulary.
 mod glob;
+mod http_client;
 mod journal;
 mod outbox;
 mod problem;

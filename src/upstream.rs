@@ -64,7 +64,7 @@ pub trait Sink: Send + Sync + 'static {
     /// A leased target is live, and may have missed messages. Comes before any later message.
     fn restored(&self, target: &Target);
     /// Redis no longer allows a leased target. Its leases are void.
-    fn ended(&self, target: &Target, why: &Problem);
+    fn ended(&self, target: &Target);
 }
 
 /// What all of this module's tasks share.

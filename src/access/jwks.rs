@@ -13,10 +13,10 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep},
 };
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto::ring};
 use url::Url;
 
 use super::{sites, verifier::Verifier};
+use crate::http_client;
 
 /// How soon a key that was withdrawn stops working.
 const REFRESH_EVERY: Duration = Duration::from_secs(300);
@@ -183,19 +183,8 @@ fn parse_url(text: &str) -> Result<Url, String> {
 }
 
 fn client_for(url: &Url) -> Result<Client, Box<dyn Error>> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[allow(
-        deprecated,
-        reason = "for want of post-quantum key exchange; these keys are public"
-    )]
-    let provider = ring::default_provider();
-    let tls = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let mut builder = Client::builder()
-        .tls_backend_preconfigured(tls)
+    // Even an http URL may redirect to https.
+    let mut builder = http_client::builder(true)?
         // No redirect may lead from https to http.
         .https_only(url.scheme() == "https")
         .user_agent(concat!("fanwire/", env!("CARGO_PKG_VERSION")))

@@ -13,10 +13,10 @@ use tokio::{
     runtime::{Builder, Runtime},
     time::timeout,
 };
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto::ring};
 use url::{Host, Url};
 
 use super::Failure;
+use crate::http_client;
 
 pub const ENV_URL: &str = "FANWIRE_URL";
 pub const ENV_TOKEN: &str = "FANWIRE_TOKEN";
@@ -189,18 +189,7 @@ fn parse_url(text: &str) -> Result<Url, String> {
 }
 
 fn client_for(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn Error>> {
-    let mut roots = RootCertStore::empty();
-    if base.scheme() == "https" {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-    let provider = ring::default_provider();
-    let tls = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let builder = Client::builder()
-        .tls_backend_preconfigured(tls)
+    let builder = http_client::builder(base.scheme() == "https")?
         .default_headers(headers)
         .redirect(Policy::none())
         .pool_idle_timeout(IDLE_TIMEOUT);

@@ -10,7 +10,6 @@ use crate::{
     broker::{Audience, Broker},
     history::{History, Rule},
     outbox::{Frame, Sweepers},
-    problem::Problem,
     protocol::{Body, GapReason, Message, ServerFrame},
     target::{Kind, Target},
     upstream::Sink,
@@ -107,7 +106,7 @@ impl Sink for Router {
         self.report_break(target, |target| gap(target, GapReason::Upstream));
     }
 
-    fn ended(&self, target: &Target, _why: &Problem) {
+    fn ended(&self, target: &Target) {
         self.broker.evict(target);
     }
 }

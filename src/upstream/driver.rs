@@ -156,7 +156,7 @@ impl Driver {
             }
             Action::Interrupted(target) => self.sink.interrupted(&target),
             Action::Restored(target) => self.sink.restored(&target),
-            Action::Ended(target, why) => self.sink.ended(&target, &why),
+            Action::Ended(target) => self.sink.ended(&target),
             Action::Refusal(problem) => self
                 .context
                 .journal

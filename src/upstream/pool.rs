@@ -90,7 +90,7 @@ pub enum Action {
     Answer(WaiterId, Result<Grant, Problem>),
     Interrupted(Target),
     Restored(Target),
-    Ended(Target, Problem),
+    Ended(Target),
     /// Report that Redis refused a target.
     Refusal(Problem),
     /// The topology seems out of date.

@@ -151,8 +151,7 @@ impl Pool {
             if entry.standing == 0 && entry.leases > 0 {
                 // The entry is then forgotten, and its epoch with it.
                 entry.leases = 0;
-                pool.actions
-                    .push_back(Action::Ended(target.clone(), problem));
+                pool.actions.push_back(Action::Ended(target.clone()));
             }
             pool.rest(link, target, entry, LONG_REST);
         });

@@ -251,7 +251,7 @@ impl World {
                 }
                 Action::Interrupted(target) => self.tell(&target, LeaseState::Interrupted),
                 Action::Restored(target) => self.tell(&target, LeaseState::Live),
-                Action::Ended(target, _) => self.tell(&target, LeaseState::Ended),
+                Action::Ended(target) => self.tell(&target, LeaseState::Ended),
                 Action::Refusal(_) | Action::Rediscover => {}
             }
         }
