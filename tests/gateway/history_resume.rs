@@ -176,7 +176,11 @@ async fn a_replay_far_larger_than_the_queue_waits_for_its_reader(setup: Setup) {
 
 async fn a_replay_overtaken_by_trimming_says_so(setup: Setup) {
     let (gateway, mut client) = stalled_in_a_replay(setup, BACKLOG).await;
-    publish_large(&gateway, BACKLOG..2 * BACKLOG).await;
+    // Small, since the gap may come at any point, and the client is live and not reading after it.
+    for n in BACKLOG..2 * BACKLOG {
+        gateway.publish("stock.a", json!([n]).to_string()).await;
+    }
+    record(&gateway, "stock.b", &["trimmed"]).await;
     let mut next = 0;
     loop {
         let frame = client.next().await;
