@@ -13,7 +13,7 @@
 //! # }
 //! ```
 
-// Each group of modules imports only from the groups below it.
+// Each group of modules imports only from itself and the groups below it.
 
 // Checks on the parsers, for property tests and `cargo fuzz`.
 #[cfg(any(test, fuzzing))]
@@ -47,6 +47,7 @@ mod upstream;
 
 // The vocabulary.
 mod glob;
+mod host;
 mod http_client;
 mod journal;
 mod outbox;

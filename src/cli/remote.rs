@@ -1,6 +1,6 @@
 //! A running gateway, as the commands that call one see it.
 
-use std::{env, error::Error, io, iter, time::Duration};
+use std::{env, error::Error, io, time::Duration};
 
 use clap::Args;
 use reqwest::{
@@ -13,7 +13,7 @@ use tokio::{
     runtime::{Builder, Runtime},
     time::timeout,
 };
-use url::{Host, Url};
+use url::Url;
 
 use super::Failure;
 use crate::http_client;
@@ -125,18 +125,10 @@ impl Remote {
         self.patiently(request.send()).await
     }
 
-    pub async fn read<T: DeserializeOwned>(&self, mut answer: Response) -> Result<T, Fault> {
-        let mut body = Vec::new();
-        self.patiently(async {
-            while body.len() < MAX_ANSWER_BYTES
-                && let Some(chunk) = answer.chunk().await?
-            {
-                body.extend_from_slice(&chunk);
-            }
-            Ok(())
-        })
-        .await?;
+    pub async fn read<T: DeserializeOwned>(&self, answer: Response) -> Result<T, Fault> {
         let status = answer.status();
+        let body = http_client::read_body(answer, MAX_ANSWER_BYTES);
+        let body = self.patiently(body).await?.unwrap_or_default();
         let parsed = if status.is_success() {
             serde_json::from_slice(&body).map(Ok)
         } else {
@@ -154,8 +146,7 @@ impl Remote {
         let outcome = (timeout(self.timeout, step).await)
             .map_err(|_| self.unanswered(format!("gave no answer in {waited}")))?;
         outcome.map_err(|error| {
-            let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+            let cause = http_client::causes(&error).last().unwrap_or_default();
             if error.is_connect() {
                 Fault::Unreachable(self.base.clone().into(), cause)
             } else {
@@ -193,15 +184,5 @@ fn client_for(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn Error>> 
         .default_headers(headers)
         .redirect(Policy::none())
         .pool_idle_timeout(IDLE_TIMEOUT);
-    let is_local = match base.host() {
-        Some(Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(Host::Ipv6(ip)) => ip.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    Ok(if is_local {
-        builder.no_proxy()
-    } else {
-        builder
-    }
-    .build()?)
+    Ok(http_client::direct_if_local(builder, base).build()?)
 }

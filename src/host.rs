@@ -1,0 +1,41 @@
+//! Which hosts are this machine.
+
+use std::net::IpAddr;
+
+use url::Url;
+
+/// `host` is a name or an address, without a port. An IPv6 address may have its brackets.
+pub fn is_loopback(host: &str) -> bool {
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        Err(_) => {
+            (host.rsplit('.').next()).is_some_and(|top| top.eq_ignore_ascii_case("localhost"))
+        }
+    }
+}
+
+pub fn is_local(url: &Url) -> bool {
+    url.host_str().is_some_and(is_loopback)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_addresses_and_names_under_localhost_are_local() {
+        let is_local = |host| is_local(&Url::parse(&format!("http://{host}:8080")).unwrap());
+        for host in [
+            "127.0.0.2",
+            "[::1]",
+            "[::ffff:127.0.0.1]",
+            "LOCALHOST",
+            "a.localhost",
+        ] {
+            assert!(is_local(host), "{host}");
+        }
+        for host in ["10.0.0.1", "[::]", "localhost.example", "notlocalhost"] {
+            assert!(!is_local(host), "{host}");
+        }
+    }
+}
