@@ -3,6 +3,7 @@
 mod config;
 mod health;
 mod lines;
+mod logging;
 mod publish;
 mod remote;
 mod serve;

@@ -2,48 +2,22 @@
 
 mod log;
 mod replay;
+mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::{
     glob,
-    setting::{Size, Span},
     target::{Kind, Name, Target},
 };
 pub use log::{Log, RuleStats};
 pub use replay::{Replay, Step};
-
-/// One `[[history]]` table.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct RuleSettings {
-    pub prefix: String,
-    /// Messages for each channel.
-    #[serde(default = "default_size")]
-    pub size: NonZeroUsize,
-    #[serde(default = "default_ttl")]
-    pub ttl: Span,
-    #[serde(default = "default_max_memory")]
-    pub max_memory: Size,
-}
-
-fn default_size() -> NonZeroUsize {
-    const { NonZeroUsize::new(100).unwrap() }
-}
-
-fn default_ttl() -> Span {
-    Span::secs(10 * 60)
-}
-
-fn default_max_memory() -> Size {
-    Size::mib(256)
-}
+pub use settings::RuleSettings;
 
 /// Records every channel that starts with a prefix.
 pub struct Rule {

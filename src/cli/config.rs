@@ -3,7 +3,7 @@
 use clap::Args;
 use tokio::runtime::Builder;
 
-use super::{Failure, Sources, print, serve};
+use super::{Failure, Sources, logging, print};
 use crate::gateway::Gateway;
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<(), Failure> {
-    let settings = serve::load_and_start_logging(options.sources)?;
+    let settings = logging::start_with(options.sources)?;
     // The runtime is never driven, so the tasks that would connect to Redis or fetch keys never run.
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let _context = runtime.enter();
@@ -31,8 +31,6 @@ pub fn run(options: Options) -> Result<(), Failure> {
         return print(format_args!("{:#}", serde_json::json!(entries)));
     }
     entries.iter().try_for_each(|(path, entry)| {
-        let origin = serde_json::json!(entry.origin);
-        let origin = origin.as_str().unwrap_or_default();
-        print(format_args!("{origin:8} {path} = {}", entry.value))
+        print(format_args!("{:8} {path} = {}", entry.origin, entry.value))
     })
 }

@@ -1,23 +1,18 @@
 //! `fanwire serve`: the gateway as a process.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     net::SocketAddr,
     thread::available_parallelism,
 };
 
 use tokio::runtime::{Builder, Runtime};
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::{Failure, Sources};
-use crate::{
-    config::{Log, LogFormat, LogLevel, Settings},
-    server::Server,
-};
+use super::{Failure, Sources, logging};
+use crate::server::Server;
 
 pub fn run(sources: Sources) -> Result<(), Failure> {
-    let settings = load_and_start_logging(sources)?;
+    let settings = logging::start_with(sources)?;
     // Each client takes a file descriptor, and the usual soft limit is 1,024.
     match rlimit::increase_nofile_limit(u64::MAX) {
         Ok(open_files) => tracing::debug!(open_files, "Raised the limit on open files."),
@@ -38,38 +33,12 @@ pub fn run(sources: Sources) -> Result<(), Failure> {
     })
 }
 
-pub fn load_and_start_logging(sources: Sources) -> Result<Settings, Failure> {
-    let (settings, ignored) = sources.load()?;
-    start_logging(&settings.values.log);
-    for variable in ignored {
-        tracing::warn!("{variable:?} is not a setting, and is ignored.");
-    }
-    Ok(settings)
-}
-
 fn runtime() -> io::Result<Runtime> {
     let mut builder = match available_parallelism().map(usize::from) {
         Ok(1) => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
     builder.enable_all().build()
-}
-
-fn start_logging(log: &Log) {
-    let level = match log.level {
-        LogLevel::Error => Level::ERROR,
-        LogLevel::Warn => Level::WARN,
-        LogLevel::Info => Level::INFO,
-        LogLevel::Debug => Level::DEBUG,
-    };
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
-    let lines = match log.format {
-        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
-    // Only our own lines: a library's could quote a URL or a header that holds a credential.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    tracing_subscriber::registry().with(lines).with(ours).init();
 }
 
 fn announce(addr: SocketAddr) {

@@ -121,14 +121,10 @@ impl Log {
             0
         };
         let mut lost = None;
-        for position in kept
-            .positions
-            .drain(..kept.positions.len().saturating_sub(room))
-        {
-            self.bytes -= self
-                .entries
-                .remove(&position)
-                .map_or(0, |entry| entry.cost());
+        let excess = kept.positions.len().saturating_sub(room);
+        for position in kept.positions.drain(..excess) {
+            let entry = self.entries.remove(&position);
+            self.bytes -= entry.as_ref().map_or(0, Entry::cost);
             lost = Some(position);
         }
         if let Some(lost) = body.map_or(Some(self.head), |_| lost) {
@@ -177,12 +173,10 @@ impl Log {
         };
         self.floor = position;
         self.bytes -= entry.cost();
-        while self
-            .losses
-            .first_key_value()
-            .is_some_and(|(lost, _)| *lost <= position)
+        while let Some(loss) = self.losses.first_entry()
+            && *loss.key() <= position
         {
-            self.losses.pop_first();
+            loss.remove();
         }
         match self.channels.get_mut(&entry.channel) {
             Some(channel) if channel.positions.len() > 1 => {
@@ -202,11 +196,8 @@ impl Log {
     pub(super) fn has_hole_after(&self, position: u64, target: &Target) -> bool {
         let name = target.name.as_bytes();
         if target.kind == Kind::Channel {
-            return self
-                .channels
-                .get(name)
-                .map_or(self.floor, |channel| channel.lost)
-                > position;
+            let channel = self.channels.get(name);
+            return channel.map_or(self.floor, |channel| channel.lost) > position;
         }
         let mut later_losses = self.losses.range(position + 1..);
         self.floor > position || later_losses.any(|(_, channel)| glob::matches(name, channel))
@@ -223,12 +214,9 @@ impl Log {
 
     /// A channel's newest `count` messages, oldest first.
     pub fn newest(&self, channel: &str, count: usize) -> impl Iterator<Item = Message<'_>> {
-        (self.channels.get(channel.as_bytes()).into_iter())
-            .flat_map(move |channel| {
-                channel
-                    .positions
-                    .range(channel.positions.len().saturating_sub(count)..)
-            })
+        let channel = self.channels.get(channel.as_bytes());
+        (channel.into_iter().map(|channel| &channel.positions))
+            .flat_map(move |positions| positions.range(positions.len().saturating_sub(count)..))
             .filter_map(|position| self.message_at(*position))
     }
 

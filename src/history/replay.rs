@@ -142,12 +142,11 @@ impl Replay {
             ));
         }
         let prefix = glob::literal_prefix(&self.target.name).as_bytes();
-        let channels: Vec<_> = (log
-            .channels
-            .range::<[u8], _>((Bound::Included(prefix), Bound::Unbounded)))
-        .map_while(|(name, channel)| name.starts_with(prefix).then_some(channel))
-        .take(FEW_CHANNELS + 1)
-        .collect();
+        let from_prefix = (Bound::Included(prefix), Bound::Unbounded);
+        let channels: Vec<_> = (log.channels.range::<[u8], _>(from_prefix))
+            .map_while(|(name, channel)| name.starts_with(prefix).then_some(channel))
+            .take(FEW_CHANNELS + 1)
+            .collect();
         (channels.len() <= FEW_CHANNELS).then_some(channels)
     }
 

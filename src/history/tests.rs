@@ -3,7 +3,10 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use super::*;
-use crate::protocol::{Body, Cursor};
+use crate::{
+    protocol::{Body, Cursor},
+    setting::{Size, Span},
+};
 
 fn settings(prefix: &str, size: usize, max_memory: usize) -> RuleSettings {
     RuleSettings {
