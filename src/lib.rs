@@ -54,6 +54,7 @@ mod outbox;
 mod problem;
 mod setting;
 mod target;
+mod typo;
 
 pub use cli::run_command_line;
 pub use config::{Settings, StartError};

@@ -41,9 +41,12 @@ impl Span {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
+        let mut units = text.split(|c: char| !c.is_alphabetic());
         match humantime::parse_duration(text) {
+            Ok(_) if units.any(|unit| unit == "M") => Err(format!(
+                "{text:?} could be minutes or months: write m for minutes"
+            )),
             Ok(duration) if duration <= Self::MAX => Ok(Self(duration)),
-            // The likeliest way here is "10M", which is ten months.
             Ok(_) => Err(format!("{text:?} is longer than a year")),
             Err(_) => Err(format!(
                 "{text:?} is not a duration with a unit, such as \"500ms\", \"3s\" or \"10m\""
@@ -187,6 +190,11 @@ mod tests {
         }
         assert!(Span::parse("500").unwrap_err().contains("with a unit"));
         assert!(Span::parse("400 days").unwrap_err().contains("a year"));
+        assert!(
+            Span::parse("10M")
+                .unwrap_err()
+                .contains("minutes or months")
+        );
     }
 
     #[test]

@@ -11,6 +11,11 @@ use crate::{
     setting::Origin,
 };
 
+const ENV_CONFIG: &str = "FANWIRE_CONFIG";
+
+/// The command line's own variables.
+const NOT_SETTINGS: [&str; 3] = [ENV_CONFIG, remote::ENV_URL, remote::ENV_TOKEN];
+
 #[derive(Args)]
 #[command(after_help = "A flag beats the environment, which beats the file. \
     Any setting can be a variable, as in FANWIRE_LIMITS__MAX_PAYLOAD=2MiB.")]
@@ -52,7 +57,7 @@ impl Sources {
 #[derive(Args)]
 pub struct SettingsFile {
     /// A TOML file of settings
-    #[arg(long, value_name = "FILE", env = "FANWIRE_CONFIG")]
+    #[arg(long, value_name = "FILE", env = ENV_CONFIG)]
     config: Option<PathBuf>,
 }
 
@@ -72,7 +77,7 @@ impl SettingsFile {
             layers.push(Layer::from_toml(&text).map_err(named)?);
         }
         let variables =
-            env::vars_os().filter(|(name, _)| name != remote::ENV_URL && name != remote::ENV_TOKEN);
+            env::vars_os().filter(|(name, _)| NOT_SETTINGS.iter().all(|own| name != own));
         let (environment, ignored) = Layer::from_env(variables)?;
         layers.push(environment);
         Ok((layers, ignored))

@@ -5,12 +5,9 @@ use std::ffi::OsString;
 use serde_json::{Map, Value};
 
 use super::{StartError, Values};
-use crate::setting::Origin;
+use crate::{setting::Origin, typo};
 
 const ENV_PREFIX: &str = "FANWIRE_";
-
-/// Read by the command line, not a setting.
-const ENV_CONFIG: &str = "FANWIRE_CONFIG";
 
 /// Some settings from one place.
 #[derive(Clone)]
@@ -20,6 +17,11 @@ pub struct Layer {
 }
 
 impl Layer {
+    fn new(origin: Origin, mut tree: Value) -> Self {
+        drop_empty_fractions(&mut tree);
+        Self { origin, tree }
+    }
+
     pub fn defaults() -> Self {
         Self {
             origin: Origin::Default,
@@ -42,31 +44,17 @@ impl Layer {
             });
             *leaf = value;
         }
-        Self { origin, tree }
+        Self::new(origin, tree)
     }
 
     pub fn from_toml(text: &str) -> Result<Self, StartError> {
-        match toml::from_str(text) {
-            Ok(tree) => Ok(Self {
-                origin: Origin::File,
-                tree,
-            }),
-            // The error's own text quotes the line, which may hold a secret.
-            Err(error) => {
-                let offset = error.span().map_or(0, |span| span.start);
-                let line = 1 + text.bytes().take(offset).filter(|&b| b == b'\n').count();
-                // Text pasted from a web page brings these, and they look right in an editor.
-                let hint = match text.get(offset..).and_then(|rest| rest.chars().next()) {
-                    Some('\u{a0}') => ". There is a no-break space there",
-                    Some('“' | '”' | '‘' | '’') => ". There is a curly quote there",
-                    _ => "",
-                };
-                Err(StartError::Settings(format!(
-                    "the settings file is not valid TOML at line {line}: {}{hint}",
-                    error.message().trim()
-                )))
-            }
+        let tree: Value = toml::from_str(text)
+            .map_err(|error| StartError::Settings(describe_syntax(text, &error)))?;
+        if tree["history"].is_object() {
+            let fault = "history: each rule is a [[history]] table, with two pairs of brackets";
+            return Err(StartError::Settings(fault.into()));
         }
+        Ok(Self::new(Origin::File, tree))
     }
 
     /// Also returns the variables that were passed over. One without `__` may not be meant for
@@ -78,7 +66,7 @@ impl Layer {
         let (mut values, mut ignored) = (Vec::new(), Vec::new());
         for (name, value) in variables {
             let name = name.to_string_lossy();
-            let Some(rest) = name.strip_prefix(ENV_PREFIX).filter(|_| name != ENV_CONFIG) else {
+            let Some(rest) = name.strip_prefix(ENV_PREFIX) else {
                 continue;
             };
             let path = rest.to_lowercase().replace("__", ".");
@@ -112,6 +100,38 @@ impl Layer {
     }
 }
 
+/// The error's own text quotes the line, which may hold a secret.
+fn describe_syntax(text: &str, error: &toml::de::Error) -> String {
+    let offset = error.span().map_or(0, |span| span.start);
+    let index = text.bytes().take(offset).filter(|&b| b == b'\n').count();
+    let line = text.lines().nth(index).unwrap_or_default();
+    let hint = match line.chars().find_map(typo::lookalike) {
+        Some(lookalike) => format!(". That line holds {lookalike}"),
+        None if line.starts_with("```") => ". That line is a Markdown code fence".into(),
+        None if line.contains('\\') => ". Put text with a backslash in single quotes".into(),
+        None => String::new(),
+    };
+    let (number, fault) = (index + 1, error.message().trim());
+    format!("the settings file is not valid TOML at line {number}: {fault}{hint}")
+}
+
+/// Some languages write every number with a fraction, and no setting has one.
+fn drop_empty_fractions(value: &mut Value) {
+    /// Up to here a float holds every whole number.
+    const EXACT: f64 = (1_u64 << 53) as f64;
+    match value {
+        Value::Object(table) => table.values_mut().for_each(drop_empty_fractions),
+        Value::Array(items) => items.iter_mut().for_each(drop_empty_fractions),
+        _ => {
+            if let Some(number @ 0.0..EXACT) = value.as_f64()
+                && number.fract() == 0.0
+            {
+                *value = (number as u64).into();
+            }
+        }
+    }
+}
+
 fn is_list(path: &str) -> bool {
     matches!(
         path.split('.').collect::<Vec<_>>()[..],
@@ -134,4 +154,39 @@ fn list(text: &str) -> Option<Value> {
     }
     let as_toml = || serde_json::to_value(text.parse::<toml::Value>().ok()?).ok();
     serde_json::from_str(text).ok().or_else(as_toml)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Settings, setting::Size};
+
+    #[test]
+    fn a_whole_number_may_be_written_as_a_float() {
+        let text = "limits.max_payload = 1e6\n[[history]]\nprefix = 'a'\nsize = 50.0";
+        let values = Settings::from_toml(text).unwrap().values;
+        assert_eq!(values.limits.max_payload, Size(1_000_000));
+        assert_eq!(values.history[0].size.get(), 50);
+        for number in ["50.5", "-1.0", "1e300", "inf"] {
+            let text = format!("limits.max_patterns = {number}");
+            assert!(Settings::from_toml(&text).is_err(), "{number}");
+        }
+    }
+
+    #[test]
+    fn a_slip_that_looks_right_is_named() {
+        for (text, cause) in [
+            ("a = 1\nb =\u{a0}['x']", "line 2"),
+            ("a =\u{a0}['x']", "no-break space"),
+            ("a = 1\u{a0}", "no-break space"),
+            ("a = 5\u{202f}000", "no-break space"),
+            ("a\u{200b} = 1", "invisible"),
+            ("a = \"x”", "curly quote"),
+            ("```toml\na = 1\n```", "code fence"),
+            (r#"a = "C:\Users""#, "single quotes"),
+            ("[history]\nprefix = 'a'", "[[history]]"),
+        ] {
+            let message = Settings::from_toml(text).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
 }

@@ -43,11 +43,16 @@ impl Settings {
     /// These settings with an admin's changes, if every one of those is allowed and valid.
     pub(crate) fn changed(&self, changes: &Map<String, Value>) -> Result<Self, Problem> {
         let entries = self.entries();
+        let is_table = |path: &str| {
+            let prefix = format!("{path}.");
+            entries.keys().any(|known| known.starts_with(&prefix))
+        };
         for path in changes.keys() {
             let fault = match entries.get(path) {
                 Some(entry) if entry.editable => continue,
                 Some(_) if POOL_SETTINGS.contains(&path.as_str()) => "has no effect without Redis",
                 Some(_) => "cannot change without a restart",
+                None if is_table(path) => "is a table: name each setting by its whole dotted path",
                 None => "unknown setting",
             };
             let path = format!("{path:.200}");
@@ -59,6 +64,12 @@ impl Settings {
             .map(|(path, entry)| (path, entry.value));
         let mut layers = self.layers.clone();
         layers.retain(|layer| layer.origin != Origin::Admin);
+        // A host name is not looked up again, which could block, fail or give another answer.
+        for layer in &mut layers {
+            if let Some(listen) = layer.tree.get_mut("listen") {
+                *listen = self.values.listen.to_string().into();
+            }
+        }
         layers.push(Layer::from_paths(
             Origin::Admin,
             earlier.chain(changes.clone()),
@@ -94,6 +105,34 @@ mod tests {
         include_str!("../../docs/settings.md"),
         include_str!("../../docs/limits.md")
     );
+
+    fn change(settings: &Settings, changes: &str) -> Result<Settings, Problem> {
+        settings.changed(&serde_json::from_str(changes).unwrap())
+    }
+
+    #[test]
+    fn a_whole_number_may_come_with_a_fraction() {
+        let settings = Settings::from_toml("").unwrap();
+        let changed = change(&settings, r#"{"routes.publish.max_active": 50.0}"#).unwrap();
+        assert_eq!(changed.values.routes.publish.max_active, 50);
+    }
+
+    #[test]
+    fn a_nested_change_is_told_to_use_dotted_paths() {
+        let settings = Settings::from_toml("").unwrap();
+        let problem = change(&settings, r#"{"routes": {"batch": {"timeout": "1s"}}}"#).unwrap_err();
+        assert!(problem.message.contains("dotted path"), "{problem}");
+    }
+
+    #[test]
+    fn a_change_keeps_the_address_that_the_start_found() {
+        let mut settings = Settings::from_toml("listen = 'localhost:1'").unwrap();
+        // As if the name had led elsewhere then.
+        settings.values.listen = "127.0.0.9:1".parse().unwrap();
+        let changed = change(&settings, "{}").unwrap();
+        assert_eq!(changed.values.listen, settings.values.listen);
+        assert_eq!(changed.origin("listen"), Origin::File);
+    }
 
     #[test]
     fn the_reference_has_every_setting_with_its_default() {

@@ -6,7 +6,10 @@ use std::{
     path::PathBuf,
 };
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, IntoDeserializer},
+};
 
 use crate::{
     access::{AccessOptions, AuthSettings},
@@ -38,7 +41,9 @@ pub struct Values {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Log {
+    #[serde(deserialize_with = "in_any_case")]
     pub format: LogFormat,
+    #[serde(deserialize_with = "in_any_case")]
     pub level: LogLevel,
 }
 
@@ -46,23 +51,17 @@ pub struct Log {
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]
-    #[serde(alias = "TEXT")]
     Text,
-    #[serde(alias = "JSON")]
     Json,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
-    #[serde(alias = "ERROR")]
     Error,
-    #[serde(alias = "WARN")]
     Warn,
     #[default]
-    #[serde(alias = "INFO")]
     Info,
-    #[serde(alias = "DEBUG")]
     Debug,
 }
 
@@ -161,4 +160,32 @@ fn host_and_port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAdd
     let addresses = text.trim().to_socket_addrs().into_iter().flatten();
     (addresses.min_by_key(SocketAddr::is_ipv6))
         .ok_or_else(|| de::Error::custom(format!("{text:?} is not {EXAMPLE}")))
+}
+
+fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let word = String::deserialize(deserializer)?;
+    T::deserialize(word.trim().to_lowercase().into_deserializer())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Settings;
+
+    #[test]
+    fn a_keyword_is_read_in_any_case_and_the_choices_are_listed_once() {
+        let settings = Settings::from_toml("log = {level = 'Warn ', format = 'JSON'}").unwrap();
+        let Log { level, format } = settings.values.log;
+        assert!(matches!((level, format), (LogLevel::Warn, LogFormat::Json)));
+        let message = Settings::from_toml("log.level = 'loud'")
+            .unwrap_err()
+            .to_string();
+        assert!(message.starts_with("log.level"), "{message}");
+        assert!(
+            message.ends_with("one of error, warn, info, debug"),
+            "{message}"
+        );
+    }
 }

@@ -23,6 +23,9 @@ use crate::{
 const DEFAULT_ROWS: u64 = 100;
 const MAX_ROWS: u64 = 1000;
 
+/// Unlike a publish, a change is parsed into a tree, which can be many times its text.
+const MAX_CHANGE_BYTES: usize = 64 << 10;
+
 #[derive(Serialize, ToSchema)]
 pub struct Targets {
     /// How many match, shown or not.
@@ -137,10 +140,36 @@ pub async fn change_config(
         gateway.limits.request_timeout,
     );
     let body = body::read(body, size, "limits.max_batch_size", time).await?;
+    if body.len() > MAX_CHANGE_BYTES {
+        let message = format!("A change of settings may be at most {MAX_CHANGE_BYTES} bytes.");
+        return Err(Problem::new(Code::TooLarge, message));
+    }
     gateway.change_settings(&protocol::parse_object(&body)?, &admin)?;
     Ok(Json(gateway.settings()))
 }
 
 fn rows(query: &Query) -> Result<usize, Problem> {
     Ok(query.number("limit", MAX_ROWS)?.unwrap_or(DEFAULT_ROWS) as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::http::Request;
+    use tower::ServiceExt;
+
+    use super::*;
+    use crate::{Settings, gateway::Gateway, http::router};
+
+    #[tokio::test]
+    async fn a_change_of_settings_is_bounded() {
+        let router = router(Gateway::new(&Settings::from_toml("").unwrap()).unwrap());
+        for (length, status) in [(MAX_CHANGE_BYTES, 200), (MAX_CHANGE_BYTES + 1, 413)] {
+            let body = Body::from(" ".repeat(length - 2) + "{}");
+            let request = Request::patch("/v1/admin/config").body(body).unwrap();
+            assert_eq!(
+                router.clone().oneshot(request).await.unwrap().status(),
+                status
+            );
+        }
+    }
 }

@@ -13,7 +13,7 @@ impl Body {
     /// What a subscriber sees depends on the payload's bytes alone.
     pub fn encode(payload: &[u8]) -> Self {
         match str::from_utf8(payload) {
-            Ok(text) if json::is_structured(text) && json::validate(text).is_ok() => {
+            Ok(text) if json::is_structured(text) && json::is_valid(text) => {
                 Self::verbatim(payload)
             }
             Ok(text) => {

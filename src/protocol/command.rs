@@ -54,7 +54,7 @@ impl Command {
             target,
             problem,
         };
-        let fields = Fields::parse(text).map_err(|problem| refuse(None, None, problem))?;
+        let fields: Fields = json::object(text).map_err(|problem| refuse(None, None, problem))?;
         let target = || fields.target().ok().flatten();
         let id = (fields.id()).map_err(|problem| refuse(None, target(), problem))?;
         match json::check_depth(text).and_then(|()| fields.action(max_payload)) {
@@ -90,15 +90,7 @@ fn null_is_a_value<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de Ra
     Deserialize::deserialize(field).map(Some)
 }
 
-impl<'a> Fields<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, Problem> {
-        if json::first_byte(text) != Some(b'{') {
-            json::validate(text)?;
-            return Err(Problem::bad_request("Expected a JSON object."));
-        }
-        json::parse(text)
-    }
-
+impl Fields<'_> {
     pub fn target(&self) -> Result<Option<Target>, Problem> {
         // Many serialisers write null for the keys that are not in use.
         let names = [self.channel, self.pattern, self.shard]

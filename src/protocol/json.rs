@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, value::RawValue};
 
-use crate::problem::Problem;
+use crate::{problem::Problem, typo};
 
 pub const MAX_DEPTH: usize = 128;
 
@@ -16,22 +16,57 @@ pub fn body_text(body: &[u8]) -> Result<&str, Problem> {
 }
 
 pub fn parse_object(body: &[u8]) -> Result<Map<String, Value>, Problem> {
-    parse(body_text(body)?)
+    object(body_text(body)?)
 }
 
-pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Problem> {
-    serde_json::from_str(text).map_err(malformed)
+/// serde alone would fill a struct from an array too, and quote a string in full to refuse it.
+pub fn object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Problem> {
+    if first_byte(text) != Some(b'{') {
+        validate(text)?;
+        return Err(Problem::bad_request("Expected a JSON object."));
+    }
+    parse(text)
 }
 
-pub fn malformed(error: serde_json::Error) -> Problem {
-    Problem::bad_request(format!("Malformed JSON: {error}."))
-        .with("line", error.line())
-        .with("column", error.column())
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Problem> {
+    serde_json::from_str(text).map_err(|error| malformed(text, &error))
+}
+
+pub fn malformed(text: &str, error: &serde_json::Error) -> Problem {
+    let hint = culprit(text, error).map(|culprit| format!(" There is {culprit} there."));
+    Problem::bad_request(format!(
+        "Malformed JSON: {error}.{}",
+        hint.unwrap_or_default()
+    ))
+    .with("line", error.line())
+    .with("column", error.column())
+}
+
+/// What the parser stopped at, if that is something which people take for JSON.
+fn culprit(text: &str, error: &serde_json::Error) -> Option<&'static str> {
+    if text.trim_ascii().is_empty() {
+        return Some("nothing");
+    }
+    let line = text.split('\n').nth(error.line().checked_sub(1)?)?;
+    let rest = line.get(error.column().checked_sub(1)?..)?;
+    let is_at = |starts: &[&str]| starts.iter().any(|start| rest.starts_with(start));
+    match rest.chars().next().filter(|_| error.is_syntax())? {
+        '\'' => Some("a single quote"),
+        _ if is_at(&["//", "/*", "#"]) => Some("a comment"),
+        _ if is_at(&["```"]) => Some("a Markdown code fence"),
+        _ if is_at(&["NaN", "Infinity"]) => Some("a NaN or an Infinity"),
+        other => typo::lookalike(other),
+    }
 }
 
 pub fn validate(text: &str) -> Result<(), Problem> {
     parse::<IgnoredAny>(text)?;
     check_depth(text)
+}
+
+/// Spares the wording of a refusal, since text such as `[INFO] up` is an ordinary payload.
+pub fn is_valid(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok() && check_depth(text).is_ok()
 }
 
 pub fn first_byte(text: &str) -> Option<u8> {
@@ -87,6 +122,26 @@ mod tests {
 
     fn nested(depth: usize) -> String {
         "[".repeat(depth) + &"]".repeat(depth)
+    }
+
+    #[test]
+    fn what_people_take_for_json_is_named() {
+        for (text, cause) in [
+            (" \r\n", "nothing"),
+            ("{'a': 1}", "single quote"),
+            ("{\r\n  \"é\": 1 // one\r\n}", "comment"),
+            ("```json\n{}\n```", "code fence"),
+            (r#"{"a": NaN}"#, "NaN"),
+            (r#"{"a": -Infinity}"#, "Infinity"),
+            ("{“a”: 1}", "curly quote"),
+            ("{\"é\":\u{a0}1}", "no-break space"),
+            ("[1]", "a JSON object"),
+        ] {
+            let problem = parse_object(text.as_bytes()).unwrap_err();
+            assert!(problem.message.contains(cause), "{problem}");
+        }
+        let cut_short = validate(r#"["it'"#).unwrap_err();
+        assert!(!cut_short.message.contains("There is"), "{cut_short}");
     }
 
     #[test]

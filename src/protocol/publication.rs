@@ -48,10 +48,10 @@ impl Publication {
     pub(super) fn from_fields(fields: &Fields, max_payload: Size) -> Result<Self, Problem> {
         let target = match fields.target()? {
             Some(target) if target.kind != Kind::Pattern => target,
-            _ => {
-                return Err(Problem::bad_request(
-                    "A publish needs a \"channel\" or a \"shard\". A pattern cannot be published to.",
-                ));
+            pattern => {
+                let hint = pattern.map_or("", |_| " A pattern cannot be published to.");
+                let message = format!("A publish needs a \"channel\" or a \"shard\".{hint}");
+                return Err(Problem::bad_request(message));
             }
         };
         let data = fields
@@ -110,14 +110,14 @@ impl PublishRequest {
     pub fn parse(body: &[u8], max_payload: Size, max_items: usize) -> Result<Self, Problem> {
         let text = json::body_text(body)?;
         json::check_depth(text)?;
-        let item = |text| Publication::from_fields(&Fields::parse(text)?, max_payload);
+        let item = |text| Publication::from_fields(&json::object(text)?, max_payload);
         if json::first_byte(text) != Some(b'[') {
             return item(text).map(Self::One);
         }
         let mut reader = serde_json::Deserializer::from_str(text);
         let items = (reader.deserialize_seq(FirstItems(max_items.saturating_add(1))))
             .and_then(|items| reader.end().map(|()| items))
-            .map_err(json::malformed)?;
+            .map_err(|error| json::malformed(text, &error))?;
         if items.len() > max_items {
             return Err(Problem::over_limit(
                 Code::TooLarge,

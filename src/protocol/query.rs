@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::Options;
+use super::{Options, options::number};
 use crate::{
     problem::Problem,
     target::{Kind, Target},
@@ -39,10 +39,8 @@ impl Query {
 
     /// A parameter that is a whole number up to `max`.
     pub fn number(&self, key: &str, max: u64) -> Result<Option<u64>, Problem> {
-        (self
-            .get(key)?
-            .map(|text| super::options::number(key, text, max)))
-        .transpose()
+        let text = self.get(key)?;
+        text.map(|text| number(key, text, max)).transpose()
     }
 
     /// What to subscribe to as a connection opens, in the order given, and how.
