@@ -30,7 +30,7 @@ type Shared = axum::extract::State<Arc<Gateway>>;
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     let channel = post(publish::to_channel).get(history::newest);
-    let file = get(assets::serve).layer(assets::policy());
+    let file = get(assets::serve);
     // Relative, so that it works under a proxy's path prefix.
     let to_dashboard = get(async || Redirect::temporary("admin/"));
     Router::new()

@@ -1,12 +1,11 @@
 //! The dashboard and the browser client, which are built into the binary.
 
 use axum::{
-    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use rust_embed::Embed;
-use tower_http::set_header::SetResponseHeaderLayer;
 
 use super::error;
 
@@ -17,13 +16,6 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 #[derive(Embed)]
 #[folder = "static"]
 struct Files;
-
-pub fn policy() -> SetResponseHeaderLayer<HeaderValue> {
-    SetResponseHeaderLayer::overriding(
-        header::CONTENT_SECURITY_POLICY,
-        HeaderValue::from_static(POLICY),
-    )
-}
 
 pub async fn serve(uri: Uri, request_headers: HeaderMap) -> Response {
     let path = match uri.path() {
@@ -39,16 +31,34 @@ pub async fn serve(uri: Uri, request_headers: HeaderMap) -> Response {
     );
     let headers = [
         (header::CONTENT_TYPE, file.metadata.mimetype()),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         // Checked on each use, so that an upgrade shows at once.
         (header::CACHE_CONTROL, "no-cache"),
         (header::ETAG, &tag),
     ];
-    if request_headers
-        .get(header::IF_NONE_MATCH)
-        .is_some_and(|cached| *cached == tag)
-    {
+    // Not for equality: a proxy that compresses the file marks its tag as weak.
+    let cached = request_headers.get(header::IF_NONE_MATCH);
+    if cached.is_some_and(|cached| cached.to_str().is_ok_and(|tags| tags.contains(&tag))) {
         return (StatusCode::NOT_MODIFIED, headers).into_response();
     }
     (headers, file.data).into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_cached_file_is_not_sent_again_even_if_a_proxy_weakened_its_tag() {
+        let get = async |cached: &str| {
+            let headers = HeaderMap::from_iter([(header::IF_NONE_MATCH, cached.parse().unwrap())]);
+            serve(Uri::from_static("/fanwire.js"), headers).await
+        };
+        let fresh = get("\"other\"").await;
+        assert_eq!(fresh.status(), 200);
+        let tag = fresh.headers()[header::ETAG].to_str().unwrap();
+        assert_eq!(get(tag).await.status(), 304);
+        assert_eq!(get(&format!("W/{tag}")).await.status(), 304);
+    }
 }
