@@ -32,11 +32,16 @@ test("the package has the gateway's version", () => {
   assert.equal(JSON.parse(read(STATIC, "package.json")).version, version);
 });
 
+test("the package has the gateway's licence", () => {
+  // A copy, since npm packs no links.
+  assert.equal(read(STATIC, "LICENSE"), read(ROOT, "LICENSE"));
+});
+
 test("the package holds only the client, and a TypeScript project can use it", (t) => {
   const project = scratchFolder(t);
   const [packed] = JSON.parse(run(project, "npm", "pack", "--json", STATIC));
   const files = packed.files.map(({ path }) => path).sort();
-  assert.deepEqual(files, ["fanwire.d.ts", "fanwire.js", "package.json"]);
+  assert.deepEqual(files, ["LICENSE", "fanwire.d.ts", "fanwire.js", "package.json"]);
 
   writeFileSync(join(project, "package.json"), '{ "type": "module" }');
   run(project, "npm", "install", "--offline", "--no-audit", "--no-fund", `./${packed.filename}`);
