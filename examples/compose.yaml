@@ -1,7 +1,7 @@
 # Fanwire with Redis. From the repository's root:
 #
 #     export FANWIRE_API_KEY=$(openssl rand -hex 32)
-#     docker compose -f examples/compose.yaml up --build
+#     docker compose -f examples/compose.yaml up --build --wait
 #     curl -H "Authorization: Bearer $FANWIRE_API_KEY" -d hello http://127.0.0.1:8080/v1/channels/news
 name: fanwire
 
