@@ -57,7 +57,7 @@ impl Command {
         let fields: Fields = json::object(text).map_err(|problem| refuse(None, None, problem))?;
         let target = || fields.target().ok().flatten();
         let id = (fields.id()).map_err(|problem| refuse(None, target(), problem))?;
-        match json::check_depth(text).and_then(|()| fields.action(max_payload)) {
+        match json::check_depth(text, 0).and_then(|()| fields.action(max_payload)) {
             Ok(action) => Ok(Self { id, action }),
             Err(problem) => Err(refuse(id, target(), problem)),
         }

@@ -61,12 +61,12 @@ fn culprit(text: &str, error: &serde_json::Error) -> Option<&'static str> {
 
 pub fn validate(text: &str) -> Result<(), Problem> {
     parse::<IgnoredAny>(text)?;
-    check_depth(text)
+    check_depth(text, 0)
 }
 
 /// Spares the wording of a refusal, since text such as `[INFO] up` is an ordinary payload.
 pub fn is_valid(text: &str) -> bool {
-    serde_json::from_str::<IgnoredAny>(text).is_ok() && check_depth(text).is_ok()
+    serde_json::from_str::<IgnoredAny>(text).is_ok() && check_depth(text, 0).is_ok()
 }
 
 pub fn first_byte(text: &str) -> Option<u8> {
@@ -78,16 +78,15 @@ pub fn is_structured(text: &str) -> bool {
     matches!(first_byte(text), Some(b'{' | b'['))
 }
 
-/// serde_json does not limit the depth of what it skips or keeps raw.
-pub fn check_depth(json: &str) -> Result<(), Problem> {
+/// serde_json does not limit the depth of what it skips or keeps raw. `json` is already `depth`
+/// levels down.
+pub fn check_depth(json: &str, mut depth: usize) -> Result<(), Problem> {
     let bytes = json.as_bytes();
-    if memchr::memchr2_iter(b'{', b'[', bytes)
-        .nth(MAX_DEPTH)
-        .is_none()
-    {
+    let mut openings = memchr::memchr2_iter(b'{', b'[', bytes);
+    if openings.nth(MAX_DEPTH - depth).is_none() {
         return Ok(());
     }
-    let (mut depth, mut in_string) = (0_usize, false);
+    let mut in_string = false;
     let mut bytes = bytes.iter();
     while let Some(byte) = bytes.next() {
         match (byte, in_string) {

@@ -109,10 +109,13 @@ pub enum PublishRequest {
 impl PublishRequest {
     pub fn parse(body: &[u8], max_payload: Size, max_items: usize) -> Result<Self, Problem> {
         let text = json::body_text(body)?;
-        json::check_depth(text)?;
-        let item = |text| Publication::from_fields(&json::object(text)?, max_payload);
+        // Depth is checked item by item, since most have too few brackets to need a closer look.
+        let item = |text, depth| {
+            json::check_depth(text, depth)?;
+            Publication::from_fields(&json::object(text)?, max_payload)
+        };
         if json::first_byte(text) != Some(b'[') {
-            return item(text).map(Self::One);
+            return item(text, 0).map(Self::One);
         }
         let mut reader = serde_json::Deserializer::from_str(text);
         let items = (reader.deserialize_seq(FirstItems(max_items.saturating_add(1))))
@@ -126,7 +129,7 @@ impl PublishRequest {
             ));
         }
         (items.into_iter().enumerate())
-            .map(|(index, raw)| item(raw.get()).map_err(|problem| problem.at_index(index)))
+            .map(|(index, raw)| item(raw.get(), 1).map_err(|problem| problem.at_index(index)))
             .collect::<Result<_, _>>()
             .map(Self::Batch)
     }
@@ -152,5 +155,26 @@ impl<'de> Visitor<'de> for FirstItems {
         }
         while array.next_element::<IgnoredAny>()?.is_some() {}
         Ok(items)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn batch_nested_to(depth: usize) -> Result<PublishRequest, Problem> {
+        let data = "[".repeat(depth - 2) + &"]".repeat(depth - 2);
+        let body = format!(r#"[{{"channel":"a","data":1}},{{"channel":"a","data":{data}}}]"#);
+        PublishRequest::parse(body.as_bytes(), Size::mib(4), 2)
+    }
+
+    #[test]
+    fn a_batch_counts_as_a_level_and_the_item_that_is_too_deep_is_named() {
+        assert!(batch_nested_to(json::MAX_DEPTH).is_ok());
+        for depth in [json::MAX_DEPTH + 1, 1_000_000] {
+            let problem = batch_nested_to(depth).err().unwrap();
+            assert!(problem.message.contains("nested deeper"), "{problem}");
+            assert_eq!(problem.details["index"], 1);
+        }
     }
 }
