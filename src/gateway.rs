@@ -120,7 +120,7 @@ impl Gateway {
             chores.spawn(async move {
                 loop {
                     tokio::time::sleep(EXPIRY_INTERVAL).await;
-                    drop(rule.log());
+                    rule.expire();
                 }
             });
         }

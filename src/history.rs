@@ -69,6 +69,11 @@ impl Rule {
         log.advance_clock(Instant::now());
         log
     }
+
+    /// Drops what is too old, as taking the log does.
+    pub fn expire(&self) {
+        drop(self.log());
+    }
 }
 
 pub struct History {

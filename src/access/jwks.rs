@@ -2,7 +2,6 @@
 
 use std::{
     error::Error,
-    iter,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -15,8 +14,8 @@ use tokio::{
 };
 use url::Url;
 
-use super::{sites, verifier::Verifier};
-use crate::http_client;
+use super::verifier::Verifier;
+use crate::{host, http_client};
 
 /// How soon a key that was withdrawn stops working.
 const REFRESH_EVERY: Duration = Duration::from_secs(300);
@@ -139,14 +138,9 @@ impl Jwks {
         let hide_url = reqwest::Error::without_url;
         let response = self.client.get(self.url.clone()).send().await;
         let response = response.and_then(|response| response.error_for_status());
-        let mut response = response.map_err(hide_url)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(hide_url)? {
-            if body.len() + chunk.len() > MAX_BODY_BYTES {
-                return Err(format!("the answer is over {MAX_BODY_BYTES} bytes").into());
-            }
-            body.extend_from_slice(&chunk);
-        }
+        let body = http_client::read_body(response.map_err(hide_url)?, MAX_BODY_BYTES).await;
+        let body = (body.map_err(hide_url)?)
+            .ok_or_else(|| format!("the answer is over {MAX_BODY_BYTES} bytes"))?;
         let KeySet { keys } = serde_json::from_slice(&body)
             .map_err(|error| format!("the answer is not a JSON Web Key Set: {error}"))?;
         if keys.len() > MAX_KEYS {
@@ -176,7 +170,7 @@ fn parse_url(text: &str) -> Result<Url, String> {
     if !url.username().is_empty() || url.password().is_some() {
         return Err("it may hold no user name or password".into());
     }
-    if url.scheme() == "http" && !sites::is_local(&url) {
+    if url.scheme() == "http" && !host::is_local(&url) {
         tracing::warn!("auth.jwks_url is not https: whoever can alter its answer can forge tokens");
     }
     Ok(url)
@@ -184,21 +178,15 @@ fn parse_url(text: &str) -> Result<Url, String> {
 
 fn client_for(url: &Url) -> Result<Client, Box<dyn Error>> {
     // Even an http URL may redirect to https.
-    let mut builder = http_client::builder(true)?
+    let builder = http_client::builder(true)?
         // No redirect may lead from https to http.
         .https_only(url.scheme() == "https")
         .user_agent(concat!("fanwire/", env!("CARGO_PKG_VERSION")))
         .pool_max_idle_per_host(0)
         .timeout(FETCH_TIMEOUT);
-    if sites::is_local(url) {
-        builder = builder.no_proxy();
-    }
-    Ok(builder.build()?)
+    Ok(http_client::direct_if_local(builder, url).build()?)
 }
 
-/// An error with its causes, since the outermost alone says only that a request failed.
 fn describe(error: &(dyn Error + 'static)) -> String {
-    let causes = iter::successors(Some(error), |&error| error.source());
-    let causes: Vec<_> = causes.map(ToString::to_string).collect();
-    causes.join(": ")
+    Vec::from_iter(http_client::causes(error)).join(": ")
 }

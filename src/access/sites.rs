@@ -1,7 +1,5 @@
 //! Where a request may come from: the rules for `Host`, `Origin` and forwarding headers.
 
-use std::net::IpAddr;
-
 use hyper::{
     HeaderMap,
     header::{HOST, HeaderName, ORIGIN},
@@ -9,7 +7,7 @@ use hyper::{
 use url::Url;
 
 use super::{Mode, forbidden};
-use crate::problem::Problem;
+use crate::{host::is_loopback, problem::Problem};
 
 const HOW_TO_SERVE_OTHERS: &str = "With no access control, the gateway serves only this machine: \
     set an API key or [auth], or insecure = true.";
@@ -139,20 +137,6 @@ fn is_own(origin: &str, host: &str) -> bool {
                 None => origin.port().is_none(),
             }
     })
-}
-
-fn is_loopback(host: &str) -> bool {
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback(),
-        Err(_) => {
-            (host.rsplit('.').next()).is_some_and(|top| top.eq_ignore_ascii_case("localhost"))
-        }
-    }
-}
-
-/// Whether `url` leads to this machine.
-pub fn is_local(url: &Url) -> bool {
-    is_loopback(host_of(url))
 }
 
 fn split_port(host: &str) -> (&str, Option<u16>) {
