@@ -100,6 +100,20 @@ async fn a_client_is_listed_and_disconnected(setup: Setup) {
 }
 
 #[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_settings_show_redis_url_without_its_password() {
+    let redis = RedisServer::setup().password("hunter2").start().await;
+    let gateway = Gateway::setup().redis(redis.url_as(":hunter2"));
+    let settings = admin(&gateway.start().await, "config").await;
+    assert_eq!(settings["redis.url"]["origin"], "flag");
+    assert_mentions(
+        &settings["redis.url"]["value"],
+        &redis.address().to_string(),
+    );
+    assert!(!settings.to_string().contains("hunter2"));
+}
+
+#[tokio::test]
 async fn a_bad_search_names_its_parameter() {
     let gateway = Gateway::start().await;
     for (path, named) in [

@@ -7,6 +7,8 @@ use std::{
     process::{Command, Stdio},
 };
 
+use futures_util::SinkExt;
+
 use crate::support::*;
 
 pub const KEY: &str = "a-key-of-sixteen-bytes-or-more";
@@ -179,19 +181,31 @@ async fn subscribe_replays_history() {
 }
 
 #[tokio::test]
-async fn subscribe_fails_when_the_gateway_leaves_or_falls_silent() {
-    for (signal, cause) in [
-        (Signal::TERM, "1001"),
-        (Signal::KILL, "lost"),
-        (Signal::STOP, "silent"),
-    ] {
-        let setup = Gateway::setup().set("limits.ping_interval", "2s");
-        let gateway = setup.start().await;
-        let mut command = against(&gateway, &["subscribe", "a", "--timeout=3s"]);
-        let mut process = subscribed(&mut command, 1).await;
+async fn subscribe_fails_when_the_gateway_leaves() {
+    for (signal, cause) in [(Signal::TERM, "1001"), (Signal::KILL, "lost")] {
+        let gateway = Gateway::start().await;
+        let mut process = subscribed(&mut against(&gateway, &["subscribe", "a"]), 1).await;
         gateway.process.signal(signal);
         assert_fails(&process.exit().await, 1, cause);
     }
+}
+
+/// The test plays the gateway. A real one would have to be stopped, and the kernel hangs up on a
+/// stopped process whose group is orphaned.
+#[tokio::test]
+async fn subscribe_fails_when_a_heartbeat_is_overdue() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("--url={}", listener.local_addr().unwrap());
+    let mut command = fanwire(&["subscribe", "a", "--timeout=3s", &url]);
+    let mut process = Process::spawn("subscribe", &mut command);
+    let (socket, _) = within("the command", listener.accept()).await.unwrap();
+    let mut socket = tokio_tungstenite::accept_async(socket).await.unwrap();
+
+    let hello = json!({"type": "hello", "client": "1", "heartbeat_ms": 1000});
+    let greeted = Instant::now();
+    socket.send(hello.to_string().into()).await.unwrap();
+    assert_fails(&process.exit().await, 1, "silent");
+    assert!(greeted.elapsed() >= Duration::from_secs(4));
 }
 
 #[tokio::test]

@@ -70,7 +70,7 @@ async fn a_malformed_frame_is_a_protocol_error(setup: Setup) {
 }
 
 async fn a_missed_pong_closes_with_4002(setup: Setup) {
-    let gateway = setup.set("limits.ping_interval", "500ms").start().await;
+    let gateway = setup.set("limits.ping_interval", "1500ms").start().await;
     let started = Instant::now();
     let mut client = gateway.subscriber(EVERY_KIND).await;
 
@@ -78,7 +78,7 @@ async fn a_missed_pong_closes_with_4002(setup: Setup) {
     let mut bytes = Vec::new();
     let read = within("the close", client.socket.get_mut().read_to_end(&mut bytes));
     read.await.unwrap();
-    assert!(started.elapsed() >= Duration::from_secs(1));
+    assert!(started.elapsed() >= Duration::from_secs(3));
     let is_close = |w: &[u8]| w[0] == 0x88 && w[1] > 2 && w[2..] == 4002_u16.to_be_bytes();
     assert!(bytes.windows(4).any(is_close), "{}", bytes.escape_ascii());
 
@@ -89,14 +89,15 @@ async fn a_missed_pong_closes_with_4002(setup: Setup) {
 #[tokio::test]
 async fn a_client_that_sends_one_frame_slowly_is_not_taken_for_silent() {
     let gateway = Gateway::setup()
-        .set("limits.ping_interval", "500ms")
+        .set("limits.ping_interval", "1500ms")
+        .set("limits.request_timeout", "1h")
         .start()
         .await;
     let mut client = gateway.subscriber("channel=a").await;
     let command = br#"{"type":"ping"}"#;
     let header = [0x81, 0x80 | command.len() as u8, 0, 0, 0, 0];
-    // The pace is the point: the frame takes four intervals, and no pong can be sent within it.
-    let mut pace = tokio::time::interval(Duration::from_millis(100));
+    // The pace is the point: the frame takes over three intervals, and no pong can be sent within it.
+    let mut pace = tokio::time::interval(Duration::from_millis(250));
     for byte in header.iter().chain(command) {
         pace.tick().await;
         client.socket.get_mut().write_u8(*byte).await.unwrap();
@@ -106,7 +107,7 @@ async fn a_client_that_sends_one_frame_slowly_is_not_taken_for_silent() {
 
 #[tokio::test]
 async fn a_message_left_unfinished_closes_with_1008_though_pings_are_answered() {
-    let setup = Gateway::setup().set("limits.request_timeout", "1s");
+    let setup = Gateway::setup().set("limits.request_timeout", "3s");
     let gateway = setup.set("limits.ping_interval", "2s").start().await;
     let mut client = gateway.subscriber(EVERY_KIND).await;
     let first_fragment = [0x01, 0x81, 0, 0, 0, 0, b'{'];

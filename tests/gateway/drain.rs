@@ -21,7 +21,7 @@ async fn publish_in_flight(gateway: &Gateway) -> RawSocket {
 
 async fn sigterm_answers_a_publish_in_flight_and_outwaits_no_stalled_client(setup: Setup) {
     let mut gateway = setup
-        .set("shutdown_grace", "3s")
+        .set("shutdown_grace", "6s")
         .set("limits.client_queue", "16MiB")
         .set("limits.write_timeout", "1h")
         .start()
@@ -82,6 +82,22 @@ async fn idle_connections_do_not_hold_up_the_exit() {
 }
 
 #[tokio::test]
+async fn a_handshake_that_ends_after_the_clients_were_closed_gets_shutting_down() {
+    let setup = Gateway::setup().set("limits.request_timeout", "1h");
+    let gateway = setup.set("shutdown_grace", "10s").start().await;
+    let mut latecomer = gateway.raw().await;
+    latecomer
+        .send("GET /v1/events?channel=a HTTP/1.1\r\n")
+        .await;
+    let client = gateway.connect().await;
+
+    gateway.process.signal(Signal::TERM);
+    client.expect_close(1001).await;
+    latecomer.send("Host: localhost\r\n\r\n").await;
+    latecomer.response().await.problem(503, "shutting_down");
+}
+
+#[tokio::test]
 async fn a_request_that_never_ends_gets_only_the_grace_period() {
     let mut gateway = Gateway::setup()
         .set("shutdown_grace", "500ms")
@@ -100,7 +116,7 @@ async fn a_request_that_never_ends_gets_only_the_grace_period() {
 
 #[tokio::test]
 async fn during_the_shutdown_delay_it_is_not_ready_but_still_serves() {
-    let mut gateway = Gateway::setup().set("shutdown_delay", "3s").start().await;
+    let mut gateway = Gateway::setup().set("shutdown_delay", "5s").start().await;
     let signalled = Instant::now();
     gateway.process.signal(Signal::TERM);
 
@@ -113,6 +129,6 @@ async fn during_the_shutdown_delay_it_is_not_ready_but_still_serves() {
     client.expect_data("still serving").await;
 
     client.expect_close(1001).await;
-    assert!(signalled.elapsed() >= Duration::from_secs(3));
+    assert!(signalled.elapsed() >= Duration::from_secs(5));
     assert_eq!(gateway.process.exit().await.code, Some(0));
 }

@@ -261,3 +261,22 @@ async fn a_bad_rule_stops_the_start_and_its_setting_is_named() {
     let no_prefix = Gateway::setup().toml("[[history]]\nsize = 5");
     assert_mentions(no_prefix.refused().await, "prefix");
 }
+
+#[tokio::test]
+async fn an_answer_that_is_not_being_read_holds_its_turn_on_the_history_route() {
+    let setup = Gateway::setup()
+        .set("routes.history.max_active", 1)
+        .set("routes.history.timeout", "0s")
+        .set("limits.write_timeout", "1h");
+    let gateway = recording(setup, "").start().await;
+    for _ in 0..16 {
+        gateway.publish("stock.a", "x".repeat(1 << 20)).await;
+    }
+    let request = gateway.get("/v1/channels/stock.a?last=16");
+    let unread = request.small_window().stream().await;
+    let refusal = gateway.get("/v1/channels/stock.b").await;
+    assert_eq!(refusal.problem(429, "active_limit")["route"], "history");
+
+    drop(unread);
+    gateway.wait_for_status("/v1/channels/stock.b", 200).await;
+}

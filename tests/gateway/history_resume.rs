@@ -205,6 +205,17 @@ async fn nothing_of_a_replay_follows_unsubscribed(setup: Setup) {
 }
 
 #[tokio::test]
+async fn a_throttled_resume_replays_only_each_channels_newest() {
+    let gateway = recording(Gateway::setup(), "").start().await;
+    let since = position(&gateway, "pattern", "stock.*").await;
+    record(&gateway, "stock.b", &["b1", "b2"]).await;
+    record(&gateway, "stock.c", &["c1", "c2"]).await;
+    let fields = json!({"pattern": "stock.*", "since": since, "throttle_ms": 3_600_000});
+    let (mut client, _) = subscribed(&gateway, fields).await;
+    expect_then_live(&gateway, &mut client, &["b2", "c2"]).await;
+}
+
+#[tokio::test]
 async fn a_cursor_that_is_malformed_or_foreign_gives_a_gap_and_no_data() {
     let rules = || recording(Gateway::setup(), "[[history]]\nprefix = 'news.'");
     let (gateway, other) = (rules().start().await, rules().start().await);

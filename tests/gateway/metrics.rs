@@ -76,6 +76,27 @@ async fn metrics_agree_with_what_happened(setup: Setup) {
 }
 
 #[tokio::test]
+#[ignore = "needs redis-server"]
+async fn every_figure_of_the_clients_the_broker_and_the_pool_has_its_metric() {
+    let gateway = Gateway::setup().own_redis().await.start().await;
+    let query = "channel=a&channel=b&channel=c&pattern=a*&pattern=b*&shard=s";
+    let _client = gateway.subscriber(query).await;
+    gateway.publish("a", "x").await;
+    let stats = (gateway.wait_for_stats(json!({"broker": {"delivered": 2}}))).await;
+    let page = gateway.get("/metrics").await;
+    let samples = samples(&page);
+    for part in ["clients", "broker", "pool"] {
+        for (key, figure) in stats[part].as_object().unwrap() {
+            let name = format!("fanwire_{part}_{}", key.replace("_total", "_capacity"));
+            let sample = (samples.get(&*name)).or(samples.get(&*format!("{name}_total")));
+            if figure.is_number() {
+                assert_eq!(sample.copied(), figure.as_f64(), "{name}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_metrics_key_reads_metrics_and_nothing_else() {
     const KEY: &str = "the-key-of-a-scraper";
     let setup = Gateway::setup()

@@ -194,3 +194,17 @@ async fn the_api_explorer_is_served() {
     assert_eq!(page.status, 200);
     assert_mentions(page.header("content-type").unwrap(), "text/html");
 }
+
+#[tokio::test]
+async fn the_root_redirects_to_the_dashboard_and_the_client_is_javascript() {
+    let gateway = Gateway::setup().toml("[auth]").start().await;
+    let root = gateway.get("/").await;
+    assert_eq!(
+        (root.status, root.header("location")),
+        (307, Some("admin/"))
+    );
+    let client = gateway.get("/fanwire.js").await;
+    assert_eq!(client.status, 200);
+    assert_mentions(client.header("content-type").unwrap(), "javascript");
+    assert_eq!(gateway.get("/docs/").await.status, 200);
+}

@@ -185,3 +185,22 @@ async fn past_10_000_channels_the_oldest_held_value_goes_early_and_is_not_droppe
     }
     client.expect_data("held back").await;
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_held_value_comes_before_a_notice_of_loss_and_never_after() {
+    let gateway = Gateway::setup().own_redis().await.start().await;
+    let query = format!("pattern=*&throttle_ms={HOUR_MS}");
+    let mut client = gateway.subscriber(&query).await;
+    for (channel, data) in [("a", "first"), ("a", "held back"), ("b", "later")] {
+        gateway.publish(channel, data).await;
+    }
+    client.expect_data("first").await;
+    client.expect_data("later").await;
+
+    let redis = gateway.redis().unwrap();
+    redis.run("CLIENT KILL TYPE pubsub").await;
+    client.expect_data("held back").await;
+    client.expect(json!({"type": "interrupted"})).await;
+    client.expect(json!({"type": "gap"})).await;
+}

@@ -66,7 +66,7 @@ async fn a_denied_name_fails_alone() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_denied_publish_fails_alone() {
-    let (gateway, _redis) = allowed("&a").await;
+    let (gateway, redis) = allowed("&a").await;
     let answer = gateway.post("/v1/channels/denied", "x").await;
     assert_mentions(
         &answer.problem(502, "upstream_refused")["message"],
@@ -79,6 +79,8 @@ async fn a_denied_publish_fails_alone() {
         &gateway.batch(items).await.ok(),
         json!({"results": results}),
     );
+    let errors = redis.text("INFO errorstats").await;
+    assert!(errors.contains("NOPERM:count=2\r"), "sent again: {errors}");
 }
 
 #[tokio::test]

@@ -98,15 +98,13 @@ async fn a_batch_may_cross_hash_slots_and_each_channel_keeps_its_order() {
 #[ignore = "needs redis-server"]
 async fn pool_sizes_count_for_each_node() {
     let cluster = Cluster::start().await;
-    let setup = pool_of(1, 1).set("redis.subscribe_timeout", "1s");
-    let gateway = setup.redis(cluster.url()).start().await;
+    let gateway = pool_of(1, 1).redis(cluster.url()).start().await;
     let mut client = holding(&gateway, &ON_NODE.map(|name| ("shard", name))).await;
     gateway
         .wait_for_stats(json!({"pool": {"slots_used": 3, "slots_total": 3}}))
         .await;
 
-    client.send(subscribe("shard", "{a}.more")).await;
-    expect_timeout(&mut client, "pool_full").await;
+    expect_no_subscribe(&gateway, &mut client, ("shard", "{a}.more"), "pool_full").await;
 }
 
 #[tokio::test]
@@ -139,11 +137,10 @@ async fn shards_in_different_hash_slots_both_return_after_a_cut() {
 #[ignore = "needs redis-server"]
 async fn a_cluster_that_is_down_is_named_and_used_once_it_is_up() {
     let cluster = Cluster::unassigned(RedisServer::setup(), 3).await;
-    let setup = Gateway::setup().set("redis.subscribe_timeout", "1s");
-    let gateway = setup.redis(cluster.url()).start_unready().await;
+    let gateway = Gateway::setup().redis(cluster.url()).start_unready().await;
     expect_unready_because(&gateway, &["CLUSTERDOWN", "cluster is down"]).await;
     let mut client = gateway.connect().await;
-    let error = client.ask(subscribe("shard", "a")).await;
+    let error = impatiently(&gateway, client.ask(subscribe("shard", "a"))).await;
     assert_eq!(error["type"], "error");
     assert_mentions(&error["message"], "cluster");
     let answer = gateway.post("/v1/shards/a", "x").await;

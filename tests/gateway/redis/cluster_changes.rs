@@ -2,18 +2,6 @@
 
 use super::harness::*;
 
-/// Shards on nodes 0, 1 and 2, then channels and patterns enough to be on any node.
-const MIXED: [Target; 8] = [
-    ("shard", "b"),
-    ("shard", "c"),
-    ("shard", "a"),
-    ("channel", "b"),
-    ("channel", "c"),
-    ("channel", "a"),
-    ("pattern", "p*"),
-    ("pattern", "q*"),
-];
-
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_migration_interrupts_only_the_shards_of_that_hash_slot() {
@@ -64,19 +52,8 @@ async fn a_stale_map_is_corrected_by_moved() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn commands_outstanding_while_a_hash_slot_moves_get_their_own_replies() {
-    // The nodes give out the proxies' addresses, so the gateway's links pass through them.
     let cluster = Cluster::start().await;
-    let mut proxies = Vec::new();
-    for node in &cluster.nodes {
-        let proxy = Proxy::to(node.address()).await;
-        let port = proxy.address.port();
-        node.run(&format!("CONFIG SET cluster-announce-port {port}"))
-            .await;
-        for other in &cluster.nodes {
-            other.wait_for("CLUSTER NODES", &format!(":{port}@")).await;
-        }
-        proxies.push(proxy);
-    }
+    let proxies = cluster.behind_proxies().await;
     let gateway = patient(Gateway::setup())
         .redis(proxies[0].url())
         .start()
@@ -145,6 +122,7 @@ async fn numbered_publishes_through_a_killed_primary_leave_no_silent_hole() {
     let subscriber = Gateway::setup().redis(cluster.url()).start().await;
     let kill_the_seed = async {
         cluster.nodes[0].stop();
+        cluster.detect_failures_quickly().await;
         cluster.wait_for_promotion(3).await;
     };
     let gaps = audit_traffic(&publisher, &subscriber, &MIXED, kill_the_seed).await;
@@ -166,26 +144,4 @@ async fn numbered_publishes_through_a_manual_failover_leave_no_silent_hole() {
     let gaps = audit_traffic(&gateway, &gateway, &MIXED, fail_over).await;
     assert!(gaps[2] > 0, "{gaps:?}");
     assert_eq!(gaps[..2], [0, 0], "shards on other nodes were disturbed");
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_publish_to_a_stalled_node_is_not_sent_again() {
-    let cluster = Cluster::start().await;
-    let setup = Gateway::setup().set("redis.command_timeout", "1s");
-    let gateway = setup.redis(cluster.url()).start().await;
-    gateway.publish_shard("a", "opens the connection").await;
-    let mut subscriber = cluster.nodes[2].connect().await;
-    subscriber.run("SSUBSCRIBE a").await;
-
-    cluster.nodes[2].freeze();
-    let answer = gateway.post("/v1/shards/a", "once").await;
-    cluster.nodes[2].thaw();
-    answer.problem(504, "outcome_unknown");
-    assert_eq!(subscriber.next().await.unwrap()[2], "once");
-
-    cluster.wait_until_up().await;
-    wait_until_strictly_ready(&gateway).await;
-    gateway.publish_shard("a", "next").await;
-    assert_eq!(subscriber.next().await.unwrap()[2], "next");
 }

@@ -6,6 +6,7 @@ mod acl;
 mod bad_input;
 mod cluster;
 mod cluster_changes;
+mod cluster_faults;
 mod interop;
 mod pool;
 mod publishing;

@@ -50,8 +50,7 @@ async fn a_connection_is_filled_before_another_is_opened() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_full_pool_times_out_a_fifth_target_and_admits_it_once_one_is_released() {
-    let setup = pool_of(2, 2).set("redis.subscribe_timeout", "1s");
-    let gateway = setup.own_redis().await.start().await;
+    let gateway = pool_of(2, 2).own_redis().await.start().await;
     let four = [
         ("channel", "a"),
         ("channel", "b"),
@@ -64,16 +63,10 @@ async fn a_full_pool_times_out_a_fifth_target_and_admits_it_once_one_is_released
         [2, 2]
     );
 
-    client
-        .send(json!({"type": "subscribe", "channel": "fifth", "id": 5}))
-        .await;
-    let error = expect_timeout(&mut client, "pool_full").await;
-    assert_has(
-        &error,
-        json!({"id": 5, "channel": "fifth", "slots_used": 4, "slots_total": 4}),
-    );
+    let error = expect_no_subscribe(&gateway, &mut client, ("channel", "fifth"), "pool_full").await;
+    assert_has(&error, json!({"slots_used": 4, "slots_total": 4}));
     assert!(
-        (1000..5000).contains(&error["elapsed_ms"].as_u64().unwrap()),
+        (SHORT_TIMEOUT_MS..5000).contains(&error["elapsed_ms"].as_u64().unwrap()),
         "{error}"
     );
     expect_delivery(&gateway, &mut client, &four).await;
@@ -167,30 +160,32 @@ async fn waiters_past_max_waiting_are_refused_at_once() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn ten_thousand_subscribes_that_time_out_or_leave_leave_nothing_behind() {
-    let setup = pool_of(2, 2).set("redis.subscribe_timeout", "1s");
-    let gateway = setup.own_redis().await.start().await;
+    let gateway = pool_of(2, 2).own_redis().await.start().await;
     let holder = gateway
         .subscriber("channel=a&channel=b&channel=c&channel=d")
         .await;
     let mut stayers = Vec::new();
-    for round in 0..10 {
-        let mut client = gateway.connect().await;
-        let commands = (0..1000).map(|n| subscribe("channel", &format!("{round}.{n}")));
-        client
-            .send_all(commands.chain([json!({"type": "ping"})]))
-            .await;
-        if round % 2 == 0 {
-            stayers.push(client);
-        } else {
-            client.skip_to(json!({"type": "pong"})).await;
-            client.reset();
+    impatiently(&gateway, async {
+        for round in 0..10 {
+            let mut client = gateway.connect().await;
+            let commands = (0..1000).map(|n| subscribe("channel", &format!("{round}.{n}")));
+            client
+                .send_all(commands.chain([json!({"type": "ping"})]))
+                .await;
+            if round % 2 == 0 {
+                stayers.push(client);
+            } else {
+                client.skip_to(json!({"type": "pong"})).await;
+                client.reset();
+            }
         }
-    }
-    for client in &mut stayers {
-        for _ in 0..1000 {
-            client.skip_to(json!({"cause": "pool_full"})).await;
+        for client in &mut stayers {
+            for _ in 0..1000 {
+                client.skip_to(json!({"cause": "pool_full"})).await;
+            }
         }
-    }
+    })
+    .await;
     let expected = json!({
         "pool": {"waiting": 0, "slots_used": 4},
         "broker": {"channels": 4, "subscriptions": 4},

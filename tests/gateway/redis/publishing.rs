@@ -37,8 +37,7 @@ async fn a_publish_while_redis_is_away_is_safe_to_retry() {
 #[ignore = "needs redis-server"]
 async fn an_unanswered_publish_has_an_unknown_outcome_and_is_not_sent_again() {
     for is_cut in [false, true] {
-        let setup = Gateway::setup().set("redis.command_timeout", "1s");
-        let (gateway, proxy, redis) = proxied(setup).await;
+        let (gateway, proxy, redis) = proxied(Gateway::setup()).await;
         let mut subscriber = redis.connect().await;
         subscriber.run("SUBSCRIBE a").await;
 
@@ -60,6 +59,35 @@ async fn an_unanswered_publish_has_an_unknown_outcome_and_is_not_sent_again() {
         );
         gateway.publish("a", "next").await;
         assert_eq!(subscriber.next().await.unwrap()[2], "next");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reply_that_comes_after_the_timeout_is_given_to_no_later_publish() {
+    let gateway = Gateway::setup().own_redis().await.start().await;
+    let redis = gateway.redis().unwrap();
+    // Each channel's count of receivers tells whose reply it is.
+    let mut subscribers = [redis.connect().await, redis.connect().await];
+    for subscriber in &mut subscribers {
+        subscriber.run("SUBSCRIBE two").await;
+    }
+    let mut third = redis.connect().await;
+    third.run("SUBSCRIBE one").await;
+
+    redis.freeze();
+    let late = gateway.post("/v1/channels/two", "late").await;
+    late.problem(504, "outcome_unknown");
+    let items = ["one", "none", "two"].map(|name| json!({"channel": name, "data": "next"}));
+    let (answer, ()) = tokio::join!(gateway.batch(items), async {
+        let waiting = json!({"routes": {"batch": {"active": 1}}});
+        gateway.wait_for_stats(waiting).await;
+        redis.thaw();
+    });
+    let results = [1, 0, 2].map(|n| json!({"receivers": n}));
+    assert_eq!(answer.ok(), json!({"results": results}));
+    for data in ["late", "next"] {
+        assert_eq!(subscribers[0].next().await.unwrap()[2], data);
     }
 }
 

@@ -8,6 +8,13 @@ async fn expect_outage(gateway: &Gateway) {
     assert_eq!(gateway.get("/readyz").await.status, 200);
 }
 
+async fn heal_and_expect_every_kind(proxy: &Proxy, gateway: &Gateway, client: &mut Client) {
+    proxy.heal();
+    expect_gaps(client, &EVERY_KIND).await;
+    wait_until_strictly_ready(gateway).await;
+    expect_delivery(gateway, client, &EVERY_KIND).await;
+}
+
 async fn wait_for_redials(proxy: &Proxy, count: usize) {
     let goal = proxy.dials() + count;
     eventually("redials", async || proxy.dials() >= goal).await;
@@ -44,10 +51,7 @@ async fn clients_receive_again_after_refused_redials_which_are_not_each_logged()
     assert_has(&pool, json!({"slots_used": 3, "waiting": 0}));
     assert_ne!(pool["connections"][0]["state"], "live");
 
-    proxy.heal();
-    expect_gaps(&mut client, &EVERY_KIND).await;
-    wait_until_strictly_ready(&gateway).await;
-    expect_delivery(&gateway, &mut client, &EVERY_KIND).await;
+    heal_and_expect_every_kind(&proxy, &gateway, &mut client).await;
 }
 
 #[tokio::test]
@@ -64,10 +68,7 @@ async fn broken_subscriber_connections_alone_fail_the_strict_check() {
         assert_eq!(gateway.publish("a", "missed").await, 0);
     }
 
-    proxy.heal();
-    expect_gaps(&mut client, &EVERY_KIND).await;
-    wait_until_strictly_ready(&gateway).await;
-    expect_delivery(&gateway, &mut client, &EVERY_KIND).await;
+    heal_and_expect_every_kind(&proxy, &gateway, &mut client).await;
 }
 
 #[tokio::test]
@@ -108,21 +109,19 @@ async fn every_kind_delivers_once_after_each_of_three_restarts() {
 #[ignore = "needs redis-server"]
 async fn a_silent_link_is_noticed_by_its_ping() {
     let setup = Gateway::setup().set("redis.ping_interval", "500ms");
-    let (gateway, proxy, _redis) = proxied(setup.set("redis.command_timeout", "1s")).await;
+    let (gateway, proxy, _redis) = proxied(setup).await;
     let mut client = holding(&gateway, &EVERY_KIND).await;
 
     proxy.silence();
     proxy.refuse();
     let silenced = Instant::now();
     expect_interrupted(&mut client, &EVERY_KIND).await;
-    // 1.5 s is promised. The rest is for a busy machine, and less than either default would take.
-    assert!(silenced.elapsed() < Duration::from_secs(3));
+    // 3.5 s is promised. The rest is for a busy machine, and the default interval would take 8 s.
+    assert!(silenced.elapsed() < Duration::from_secs(7));
+    gateway.wait_for_log("did not answer within 3s").await;
 
     wait_for_redials(&proxy, 4).await;
-    proxy.heal();
-    expect_gaps(&mut client, &EVERY_KIND).await;
-    wait_until_strictly_ready(&gateway).await;
-    expect_delivery(&gateway, &mut client, &EVERY_KIND).await;
+    heal_and_expect_every_kind(&proxy, &gateway, &mut client).await;
 }
 
 #[tokio::test]
@@ -150,8 +149,7 @@ async fn an_idle_link_that_answers_its_pings_is_kept() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn an_interrupted_subscription_outlasts_the_subscribe_timeout_but_cannot_be_joined() {
-    let (gateway, proxy, _redis) =
-        proxied(pool_of(1, 1).set("redis.subscribe_timeout", "1s")).await;
+    let (gateway, proxy, _redis) = proxied(pool_of(1, 1)).await;
     let target = [("channel", "a")];
     let mut holder = holding(&gateway, &target).await;
     proxy.refuse();
@@ -159,8 +157,7 @@ async fn an_interrupted_subscription_outlasts_the_subscribe_timeout_but_cannot_b
     expect_interrupted(&mut holder, &target).await;
 
     let mut newcomer = gateway.connect().await;
-    newcomer.send(subscribe("channel", "a")).await;
-    expect_timeout(&mut newcomer, "connect").await;
+    expect_no_subscribe(&gateway, &mut newcomer, target[0], "connect").await;
 
     proxy.heal();
     expect_gaps(&mut holder, &target).await;

@@ -55,7 +55,7 @@ async fn numbered_publishes_through_a_killed_primary_leave_no_silent_hole() {
     let gateway = Gateway::setup().redis(set.url()).start().await;
     set.wait_for_quorum().await;
     let kill = async {
-        set.primary.stop();
+        set.kill_primary().await;
         set.wait_for_promotion().await;
     };
     let gaps = audit_traffic(&gateway, &gateway, &EVERY_KIND, kill).await;

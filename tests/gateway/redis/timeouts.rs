@@ -5,26 +5,22 @@ use super::harness::*;
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_full_pool_an_unreachable_redis_and_a_withheld_ack_are_three_causes() {
-    let setup = patient(pool_of(1, 2)).set("redis.subscribe_timeout", "1s");
-    let (gateway, proxy, _redis) = proxied(setup).await;
+    let (gateway, proxy, _redis) = proxied(patient(pool_of(1, 2))).await;
     let mut client = gateway.subscriber("channel=a&channel=b").await;
 
-    client.send(subscribe("channel", "c")).await;
-    expect_timeout(&mut client, "pool_full").await;
+    expect_no_subscribe(&gateway, &mut client, ("channel", "c"), "pool_full").await;
     client.unsubscribe("channel", "b").await;
     gateway
         .wait_for_stats(json!({"pool": {"slots_used": 1}}))
         .await;
 
     proxy.hold_replies();
-    client.send(subscribe("channel", "d")).await;
-    expect_timeout(&mut client, "ack").await;
+    expect_no_subscribe(&gateway, &mut client, ("channel", "d"), "ack").await;
 
     proxy.refuse();
     proxy.cut();
     expect_interrupted(&mut client, &[("channel", "a")]).await;
-    client.send(subscribe("channel", "e")).await;
-    expect_timeout(&mut client, "connect").await;
+    expect_no_subscribe(&gateway, &mut client, ("channel", "e"), "connect").await;
 
     let timeouts = json!({"pool_full": 1, "ack": 1, "connect": 1});
     gateway
@@ -36,11 +32,9 @@ async fn a_full_pool_an_unreachable_redis_and_a_withheld_ack_are_three_causes() 
 #[ignore = "needs redis-server"]
 async fn a_subscribe_fails_while_redis_is_away_and_succeeds_once_it_is_back() {
     let mut redis = RedisServer::setup().stopped();
-    let setup = Gateway::setup().set("redis.subscribe_timeout", "1s");
-    let gateway = setup.redis(redis.url()).start_unready().await;
+    let gateway = Gateway::setup().redis(redis.url()).start_unready().await;
     let mut client = gateway.connect().await;
-    client.send(subscribe("channel", "a")).await;
-    expect_timeout(&mut client, "connect").await;
+    expect_no_subscribe(&gateway, &mut client, ("channel", "a"), "connect").await;
 
     redis.start_again().await;
     wait_until_strictly_ready(&gateway).await;
@@ -70,21 +64,23 @@ async fn a_subscribe_waits_for_a_redis_that_comes_in_time() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn subscriptions_acknowledged_too_late_are_undone() {
-    let setup = patient(Gateway::setup()).set("redis.subscribe_timeout", "1s");
-    let (gateway, proxy, redis) = proxied(setup).await;
+    let (gateway, proxy, redis) = proxied(patient(Gateway::setup())).await;
     let anchor = gateway.subscriber("channel=anchor").await;
     proxy.hold_replies();
     let mut clients = Vec::new();
-    for n in 0..10 {
-        let mut client = gateway.connect().await;
-        client.send(subscribe("channel", &n.to_string())).await;
-        clients.push(client);
-    }
-    redis.wait_for_subscriptions(11).await;
-    clients.drain(..5).for_each(Client::reset);
-    for client in &mut clients {
-        expect_timeout(client, "ack").await;
-    }
+    impatiently(&gateway, async {
+        for n in 0..10 {
+            let mut client = gateway.connect().await;
+            client.send(subscribe("channel", &n.to_string())).await;
+            clients.push(client);
+        }
+        redis.wait_for_subscriptions(11).await;
+        clients.drain(..5).for_each(Client::reset);
+        for client in &mut clients {
+            expect_timeout(client, "ack").await;
+        }
+    })
+    .await;
     // They have taken effect, so their slots are not free yet.
     assert_has(&gateway.stats().await, json!({"pool": {"slots_used": 11}}));
 
@@ -101,8 +97,7 @@ async fn subscriptions_acknowledged_too_late_are_undone() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_connection_that_never_answers_an_unsubscribe_is_replaced() {
-    let setup = Gateway::setup().set("redis.command_timeout", "1s");
-    let (gateway, proxy, redis) = proxied(setup).await;
+    let (gateway, proxy, redis) = proxied(Gateway::setup()).await;
     let kept = [("channel", "kept")];
     let mut client = gateway.subscriber("channel=kept&channel=dropped").await;
 
@@ -149,11 +144,12 @@ async fn narrow_way_to(redis: &RedisServer) -> String {
 #[ignore = "needs redis-server"]
 async fn an_acknowledgement_behind_a_slow_message_does_not_cost_the_connection() {
     let redis = RedisServer::start().await;
-    let setup = Gateway::setup().set("redis.command_timeout", "1s");
+    let setup = Gateway::setup().set("redis.subscribe_timeout", "1h");
     let gateway = setup.redis(narrow_way_to(&redis).await).start().await;
     let mut client = gateway.subscriber("channel=a").await;
 
-    let data = "x".repeat(60_000);
+    // Four seconds' worth, against a command timeout of three.
+    let data = "x".repeat(100_000);
     redis.run(&format!("PUBLISH a {data}")).await;
     client.send(subscribe("channel", "b")).await;
     client.expect_data(data.as_str()).await;

@@ -40,6 +40,45 @@ async fn a_private_authority_is_trusted_and_large_messages_pass() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_link_that_breaks_amid_writes_repeats_nothing_and_misreports_nothing() {
+    const ITEMS: usize = 2000;
+    let authority = Authority::new();
+    let plain = Port::reserve();
+    let server = serving(&authority).with(format!("port {}", plain.address().port()));
+    let redis = server.start().await;
+    let proxy = Proxy::to(redis.address()).await;
+    let url = format!("rediss://{}", proxy.address);
+    let gateway = patient(trusting(&authority)).redis(url).start().await;
+    let socket = tokio::net::TcpStream::connect(plain.address()).await;
+    let mut subscriber = RedisConnection::new(socket.unwrap());
+    subscriber.run("SUBSCRIBE a").await;
+
+    // Far more than the sockets hold, so that the gateway is still writing when the link breaks.
+    proxy.cut_after(200_000);
+    let item = |n| json!({"channel": "a", "data": format!("{n:<7000}")});
+    let answer = gateway.batch((0..ITEMS).map(item)).await.ok();
+    gateway.publish("a", "end").await;
+    let mut copies = [0; ITEMS];
+    while let Some(data) = subscriber.next().await.unwrap()[2].as_str()
+        && data != "end"
+    {
+        copies[data.trim().parse::<usize>().unwrap()] += 1;
+    }
+
+    let results = answer["results"].as_array().unwrap();
+    for (n, (result, copies)) in results.iter().zip(copies).enumerate() {
+        match result["code"].as_str() {
+            None => assert_eq!(copies, 1, "item {n}"),
+            Some("outcome_unknown") => assert!(copies <= 1, "item {n} came twice"),
+            Some(_) => panic!("item {n}: {result}"),
+        }
+    }
+    assert!(copies.contains(&0), "the break cost nothing");
+    assert_eq!(copies[ITEMS - 1], 1, "what had not left was not sent later");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn the_systems_roots_are_trusted_by_default() {
     let authority = Authority::new();
     let redis = serving(&authority).start().await;

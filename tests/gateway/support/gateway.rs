@@ -33,11 +33,10 @@ impl Gateway {
         }
     }
 
-    /// Kills it, and starts it again on the same port with the same settings.
+    /// Kills it, and starts it again with the same settings. The port changes unless they name one.
     pub async fn restart(&mut self) {
         self.process.kill();
-        self.setup.listen = Some(self.address.to_string());
-        self.process = self.setup.spawn_listening().await.unwrap().0;
+        (self.process, self.address) = self.setup.spawn_listening().await.unwrap();
         self.wait_for_status("/readyz", 200).await;
     }
 
@@ -129,15 +128,19 @@ impl Gateway {
 
     /// Waits until every gauge is zero, and its own Redis, if any, holds no subscription.
     pub async fn wait_until_clean(&self) {
+        let idle = json!({"active": 0, "waiting": 0});
         let stats = self
             .wait_for_stats(json!({
-                "clients": {"connected": 0},
+                "clients": {"connected": 0, "queued_bytes": 0},
                 "broker": {"channels": 0, "patterns": 0, "shards": 0, "subscriptions": 0},
+                "routes": {
+                    "publish": idle, "batch": idle, "connect": idle, "history": idle, "subscribe": idle,
+                },
             }))
             .await;
         if !stats["pool"].is_null() {
-            self.wait_for_stats(json!({"pool": {"slots_used": 0, "waiting": 0}}))
-                .await;
+            let empty = json!({"slots_used": 0, "waiting": 0, "interrupted": 0});
+            self.wait_for_stats(json!({"pool": empty})).await;
         }
         if let Some(redis) = self.redis() {
             redis.wait_for_subscriptions(0).await;

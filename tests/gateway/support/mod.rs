@@ -7,8 +7,6 @@
 //! client.expect(json!({"type": "message", "data": "hello"})).await;
 //! ```
 
-#![allow(dead_code, unused_imports)]
-
 mod certificates;
 mod client;
 mod expect;

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 
 /// A Redis cluster node also listens this far above its port.
-const CLUSTER_BUS_OFFSET: u16 = 10_000;
+pub const CLUSTER_BUS_OFFSET: u16 = 10_000;
 
 /// A TCP port that stays this test's even while nothing listens on it.
 ///

@@ -18,6 +18,8 @@ struct Rules {
     cut_below: usize,
     cut_subscribers_below: usize,
     silent_below: usize,
+    rationed_below: usize,
+    ration: usize,
     faults: Faults,
 }
 
@@ -70,6 +72,12 @@ impl Proxy {
     pub fn cut_subscribers(&self) {
         self.rules
             .send_modify(|r| r.cut_subscribers_below = r.accepted);
+    }
+
+    /// Closes each present link once it has passed this many bytes to Redis in all.
+    pub fn cut_after(&self, bytes: usize) {
+        self.rules
+            .send_modify(|r| (r.rationed_below, r.ration) = (r.accepted, bytes));
     }
 
     /// Keeps every present link open, but passes nothing along it ever again.
@@ -129,7 +137,7 @@ async fn relay(
     gateway.set_nodelay(true)?;
     redis.set_nodelay(true)?;
     let (mut requests, mut replies) = (Vec::with_capacity(65_536), Vec::with_capacity(65_536));
-    let mut has_subscribed = false;
+    let (mut has_subscribed, mut passed) = (false, 0);
     loop {
         let is_open = tokio::select! {
             read = gateway.read_buf(&mut requests) => read? > 0,
@@ -143,6 +151,7 @@ async fn relay(
         has_subscribed |= sends("SUBSCRIBE");
         let is_cut = number < now.cut_below
             || (has_subscribed && number < now.cut_subscribers_below)
+            || (number < now.rationed_below && passed >= now.ration)
             || now.faults.cut_at.is_some_and(sends);
         if !is_open || is_cut {
             return Ok(());
@@ -156,6 +165,7 @@ async fn relay(
                 sleep(delay).await;
             }
             redis.write_all(&requests).await?;
+            passed += requests.len();
             requests.clear();
         }
         if !now.faults.hold_replies {

@@ -16,7 +16,7 @@ pub struct Setup {
     args: Vec<String>,
     env: Vec<(String, String)>,
     open_files: Option<(u32, u32)>,
-    pub(super) listen: Option<String>,
+    listen: Option<String>,
     pub(super) admin_token: Option<String>,
     pub(super) redis: Option<RedisServer>,
 }

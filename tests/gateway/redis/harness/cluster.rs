@@ -1,13 +1,36 @@
 //! A real Redis Cluster.
 
-use futures_util::future::join_all;
+use std::net::SocketAddr;
 
+use futures_util::future::join_all;
+use tokio::{
+    io::{self, AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::Target;
 use crate::support::*;
 
 const HASH_SLOT_RANGES: [&str; 3] = ["0 5460", "5461 10922", "10923 16383"];
 
+/// Nodes gossip twice in this time, and take one that is silent for longer to be dead.
+const QUICK_NODE_TIMEOUT: &str = "cluster-node-timeout 1500";
+
 /// At the start, primary `n` owns the hash slot of name `n`.
 pub const ON_NODE: [&str; 3] = ["b", "c", "a"];
+
+/// Shards on nodes 0, 1 and 2, then channels and patterns enough to be on any node.
+pub const MIXED: [Target; 8] = [
+    ("shard", "b"),
+    ("shard", "c"),
+    ("shard", "a"),
+    ("channel", "b"),
+    ("channel", "c"),
+    ("channel", "a"),
+    ("pattern", "p*"),
+    ("pattern", "q*"),
+];
 
 /// Nodes 0 to 2 start as primaries. Where there are replicas, node `n + 3` follows node `n`.
 pub struct Cluster {
@@ -38,10 +61,11 @@ impl Cluster {
                 .wait_for("INFO replication", "master_link_status:up")
                 .await;
             let known_as_replica = format!("slave {}", id(primary).await);
-            for node in &cluster.nodes {
-                node.wait_for("CLUSTER NODES", &known_as_replica).await;
-            }
+            cluster.wait_until_known(&known_as_replica).await;
         }
+        cluster.wait_until_up().await;
+        // From here on, a busy machine must not pass for a dead node.
+        cluster.configure("cluster-node-timeout 15000").await;
         cluster.wait_until_up().await;
         cluster
     }
@@ -50,7 +74,7 @@ impl Cluster {
     pub async fn unassigned(setup: RedisSetup, count: usize) -> Self {
         let setup = setup
             .with("cluster-enabled yes")
-            .with("cluster-node-timeout 1500")
+            .with(QUICK_NODE_TIMEOUT)
             .with("cluster-replica-validity-factor 0")
             .with("cluster-allow-replica-migration no")
             .with("repl-ping-replica-period 1");
@@ -78,6 +102,42 @@ impl Cluster {
         for node in self.running() {
             node.wait_for("CLUSTER INFO", "cluster_state:ok").await;
         }
+    }
+
+    pub async fn detect_failures_quickly(&self) {
+        self.configure(QUICK_NODE_TIMEOUT).await;
+    }
+
+    /// A proxy for each node, whose address the nodes give out in place of its own.
+    pub async fn behind_proxies(&self) -> Vec<Proxy> {
+        let announce = async |node: &RedisServer| {
+            let proxy = Proxy::to(node.address()).await;
+            let port = proxy.address.port();
+            node.run(&format!("CONFIG SET cluster-announce-port {port}"))
+                .await;
+            self.wait_until_known(&format!(":{port}@")).await;
+            proxy
+        };
+        join_all(self.nodes.iter().map(announce)).await
+    }
+
+    /// Passes the cluster bus through relays. Cancelling the token parts node `index` from its
+    /// peers, while clients still reach it.
+    pub async fn prepare_to_isolate(&self, index: usize) -> CancellationToken {
+        let (isolation, isolated) = (CancellationToken::new(), id(&self.nodes[index]).await);
+        let announce = async |node: &RedisServer| {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let port = listener.local_addr().unwrap().port();
+            let mut bus = node.address();
+            bus.set_port(bus.port() + CLUSTER_BUS_OFFSET);
+            let sender = (id(node).await != isolated).then(|| isolated.clone());
+            tokio::spawn(relay_bus(listener, bus, sender, isolation.clone()));
+            node.run(&format!("CONFIG SET cluster-announce-bus-port {port}"))
+                .await;
+            self.wait_until_known(&format!("@{port}")).await;
+        };
+        join_all(self.nodes.iter().map(announce)).await;
+        isolation
     }
 
     /// Adds a primary with no hash slot, and returns its index.
@@ -123,6 +183,19 @@ impl Cluster {
         join_all(self.running().map(RedisServer::subscriptions)).await
     }
 
+    async fn configure(&self, directive: &str) {
+        for node in self.running() {
+            node.run(&format!("CONFIG SET {directive}")).await;
+        }
+    }
+
+    /// Waits until every node has `text` in its list of nodes.
+    async fn wait_until_known(&self, text: &str) {
+        for node in self.running() {
+            node.wait_for("CLUSTER NODES", text).await;
+        }
+    }
+
     fn running(&self) -> impl Iterator<Item = &RedisServer> {
         self.nodes.iter().filter(|node| node.is_running())
     }
@@ -136,13 +209,40 @@ impl Cluster {
             }
         }
         for id in join_all(self.nodes.iter().map(id)).await {
-            for node in &self.nodes {
-                node.wait_for("CLUSTER NODES", &id).await;
-            }
+            self.wait_until_known(&id).await;
         }
     }
 }
 
 async fn id(node: &RedisServer) -> String {
     node.text("CLUSTER MYID").await
+}
+
+/// After `isolation`, drops the links that the node `sender` opens or, without one, all links.
+async fn relay_bus(
+    listener: TcpListener,
+    bus: SocketAddr,
+    sender: Option<String>,
+    isolation: CancellationToken,
+) {
+    while let Ok((mut peer, _)) = listener.accept().await {
+        let (sender, isolation) = (sender.clone(), isolation.clone());
+        tokio::spawn(async move {
+            // A message's header gives its sender's id from byte 40.
+            let mut header = [0; 80];
+            peer.read_exact(&mut header).await?;
+            let relay = async {
+                let mut node = TcpStream::connect(bus).await?;
+                node.write_all(&header).await?;
+                io::copy_bidirectional(&mut peer, &mut node).await
+            };
+            if sender.is_some_and(|id| id.as_bytes() != &header[40..]) {
+                return relay.await;
+            }
+            isolation
+                .run_until_cancelled(relay)
+                .await
+                .unwrap_or(Ok((0, 0)))
+        });
+    }
 }

@@ -14,6 +14,8 @@ pub type Target<'a> = (&'a str, &'a str);
 /// One target of each kind, none of which hears another's messages.
 pub const EVERY_KIND: [Target; 3] = [("channel", "a"), ("pattern", "p*"), ("shard", "s")];
 
+pub const SHORT_TIMEOUT_MS: u64 = 500;
+
 /// A gateway that reaches its Redis through a proxy.
 pub async fn proxied(setup: Setup) -> (Gateway, Proxy, RedisServer) {
     let redis = RedisServer::start().await;
@@ -29,7 +31,39 @@ pub fn pool_of(connections: u32, slots_each: u32) -> Setup {
 
 /// A gateway that waits for Redis's answers for as long as a test withholds them.
 pub fn patient(setup: Setup) -> Setup {
-    setup.set("redis.command_timeout", "1h")
+    setup
+        .set("redis.command_timeout", "1h")
+        .set("redis.subscribe_timeout", "1h")
+}
+
+/// Runs `step` with a `redis.subscribe_timeout` of [`SHORT_TIMEOUT_MS`]. Set from the start, that
+/// would also fail the subscribes that a busy machine delays.
+pub async fn impatiently<T>(gateway: &Gateway, step: impl Future<Output = T>) -> T {
+    let allow = async |time: String| {
+        let change = json!({"redis.subscribe_timeout": time});
+        let request = gateway.request("PATCH", "/v1/admin/config");
+        request.json(&change).await.ok();
+    };
+    allow(format!("{SHORT_TIMEOUT_MS}ms")).await;
+    let outcome = step.await;
+    allow("1h".into()).await;
+    outcome
+}
+
+/// Subscribes, and expects that to time out for this cause.
+pub async fn expect_no_subscribe(
+    gateway: &Gateway,
+    client: &mut Client,
+    (kind, name): Target<'_>,
+    cause: &str,
+) -> Value {
+    let error = impatiently(gateway, async {
+        client.send(subscribe(kind, name)).await;
+        expect_timeout(client, cause).await
+    });
+    let error = error.await;
+    assert_eq!(error[kind], name);
+    error
 }
 
 pub async fn holding(gateway: &Gateway, targets: &[Target<'_>]) -> Client {

@@ -35,9 +35,7 @@ impl Sentinels {
 
         let mut sentinel = sentinel
             .sentinel()
-            .with(format!("sentinel monitor mymaster 127.0.0.1 {port} 2"))
-            .with("sentinel down-after-milliseconds mymaster 1500")
-            .with("sentinel failover-timeout mymaster 3000");
+            .with(format!("sentinel monitor mymaster 127.0.0.1 {port} 2"));
         if let Some(password) = password {
             sentinel = sentinel.with(format!("sentinel auth-pass mymaster {password}"));
         }
@@ -64,6 +62,16 @@ impl Sentinels {
             sentinel
                 .wait_for("INFO sentinel", "slaves=1,sentinels=3")
                 .await;
+        }
+    }
+
+    /// Kills the primary, and only then makes the Sentinels quick to judge: any sooner, a busy
+    /// machine could set off a failover.
+    pub async fn kill_primary(&mut self) {
+        self.primary.stop();
+        let haste = "SENTINEL SET mymaster down-after-milliseconds 1500 failover-timeout 3000";
+        for sentinel in &self.sentinels {
+            sentinel.run(haste).await;
         }
     }
 
