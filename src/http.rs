@@ -59,7 +59,9 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/admin/{*file}", file.clone())
         .route("/fanwire.js", file)
         .route("/openapi.yaml", get(spec::yaml))
-        .merge(spec::explorer())
+        .route("/docs", get(async || Redirect::to("docs/")))
+        .route("/docs/", get(spec::explorer))
+        .route("/docs/{*file}", get(spec::explorer))
         .fallback(error::not_found)
         .method_not_allowed_fallback(error::method_not_allowed)
         .layer(middleware::from_fn_with_state(

@@ -4,7 +4,10 @@ mod shapes;
 
 use std::sync::LazyLock;
 
-use axum::{http::header, response::IntoResponse};
+use axum::{
+    http::{Uri, header},
+    response::{IntoResponse, Response},
+};
 use utoipa::{
     Modify, OpenApi,
     openapi::{
@@ -12,9 +15,9 @@ use utoipa::{
         security::{HttpAuthScheme, HttpBuilder, SecurityScheme},
     },
 };
-use utoipa_swagger_ui::{Config, SwaggerUi};
+use utoipa_swagger_ui::Config;
 
-use super::{admin, health, history, metrics, publish, subscribe};
+use super::{admin, error, health, history, metrics, publish, subscribe};
 use crate::problem::Problem;
 pub use shapes::*;
 
@@ -109,9 +112,23 @@ pub async fn yaml() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/yaml")], YAML.as_str())
 }
 
-pub fn explorer() -> SwaggerUi {
+/// The library has routes of its own, but their failures are not in our shape.
+pub async fn explorer(uri: Uri) -> Response {
     // The validator is a service on another host.
-    SwaggerUi::new("/docs").config(Config::new(["../openapi.yaml"]).validator_url("none"))
+    let config = Config::new(["../openapi.yaml"]).validator_url("none");
+    let name = uri.path().strip_prefix("/docs/").unwrap_or_default();
+    let Ok(Some(file)) = utoipa_swagger_ui::serve(name, config.into()) else {
+        return error::not_found(uri).await.into_response();
+    };
+    let encoding = file
+        .gzpipped
+        .then_some([(header::CONTENT_ENCODING, "gzip")]);
+    (
+        [(header::CONTENT_TYPE, file.content_type)],
+        encoding,
+        file.bytes,
+    )
+        .into_response()
 }
 
 #[cfg(test)]
@@ -132,6 +149,15 @@ mod tests {
             std::fs::read_to_string(path).unwrap() == *YAML,
             "openapi.yaml is out of date: run UPDATE_OPENAPI=1 cargo test --lib"
         );
+    }
+
+    #[tokio::test]
+    async fn a_file_that_the_explorer_lacks_gets_the_common_error() {
+        for path in ["/docs/nowhere", "/docs/%ff"] {
+            let answer = explorer(Uri::from_static(path)).await;
+            assert_eq!(answer.status(), 404);
+            assert_eq!(answer.headers()[header::CONTENT_TYPE], "application/json");
+        }
     }
 
     #[tokio::test]
