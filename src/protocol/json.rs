@@ -10,7 +10,13 @@ pub const MAX_DEPTH: usize = 128;
 /// A request's body as text, without the byte-order mark that some editors save.
 pub fn body_text(body: &[u8]) -> Result<&str, Problem> {
     let text = str::from_utf8(body).map_err(|error| {
-        Problem::bad_request(format!("The body is not UTF-8, as JSON must be: {error}."))
+        let lines = body[..error.valid_up_to()].split(|&byte| byte == b'\n');
+        let (line, column) = lines.fold((0, 0), |(line, _), bytes| (line + 1, bytes.len() + 1));
+        let message =
+            format!("The body is not UTF-8, as JSON must be, at line {line} column {column}.");
+        Problem::bad_request(message)
+            .with("line", line)
+            .with("column", column)
     })?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
 }
@@ -141,6 +147,14 @@ mod tests {
         }
         let cut_short = validate(r#"["it'"#).unwrap_err();
         assert!(!cut_short.message.contains("There is"), "{cut_short}");
+    }
+
+    #[test]
+    fn a_byte_that_is_not_utf_8_is_placed_as_other_faults_are() {
+        for body in [b"{\n\"a\":\xff}", b"{\n\"a\":x}"] {
+            let details = parse_object(body).unwrap_err().details;
+            assert_eq!([&details["line"], &details["column"]], [2, 5]);
+        }
     }
 
     #[test]
