@@ -1,6 +1,6 @@
 //! Which hosts are this machine.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use url::Url;
 
@@ -16,6 +16,16 @@ pub fn is_loopback(host: &str) -> bool {
 
 pub fn is_local(url: &Url) -> bool {
     url.host_str().is_some_and(is_loopback)
+}
+
+/// Where this machine can reach what listens on `listen`.
+pub fn reachable(mut listen: SocketAddr) -> SocketAddr {
+    match listen.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => listen.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => listen.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    listen
 }
 
 #[cfg(test)]

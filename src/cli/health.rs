@@ -1,9 +1,6 @@
 //! `fanwire health`: a health check for places that have no curl.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    time::Duration,
-};
+use std::time::Duration;
 
 use clap::Args;
 use reqwest::Method;
@@ -14,6 +11,7 @@ use super::{
     remote::{self, Remote},
     sources::SettingsFile,
 };
+use crate::host::reachable;
 
 #[derive(Args)]
 #[command(after_help = "Exits with 0 if it is, and with 1 if it is not or gives no answer.")]
@@ -53,13 +51,4 @@ pub fn run(options: Options) -> Result<(), Failure> {
     let request = remote.request(Method::GET, route);
     let health: Health = remote::runtime()?.block_on(remote.ask(request))?;
     print(health.status)
-}
-
-fn reachable(mut listen: SocketAddr) -> SocketAddr {
-    match listen.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => listen.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => listen.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    listen
 }

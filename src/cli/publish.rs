@@ -135,9 +135,14 @@ impl Publisher {
 fn describe_failed_batch(fault: &Fault, first: usize, last: usize) -> String {
     let unsent = format!("Nothing from line {first} on was published.");
     match fault {
-        Fault::Refused(Refusal {
-            index: Some(index), ..
-        }) => format!("line {}: {fault}\n{unsent}", first.saturating_add(*index)),
+        Fault::Refused(
+            refusal @ Refusal {
+                index: Some(index), ..
+            },
+        ) => {
+            let line = first.saturating_add(*index);
+            format!("line {line}: {}\n{unsent}", refusal.without_index())
+        }
         Fault::Refused(_) | Fault::Unreachable(..) => format!("{fault}\n{unsent}"),
         Fault::Unanswered(..) => {
             format!(
@@ -149,4 +154,20 @@ fn describe_failed_batch(fault: &Fault, first: usize, last: usize) -> String {
 
 fn unreadable(error: io::Error) -> Failure {
     Failure::Other(format!("cannot read standard input: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::problem::Problem;
+
+    #[test]
+    fn a_refused_item_is_named_by_its_line_alone() {
+        let problem = json!(Problem::bad_request("No.").at_index(1));
+        let fault = Fault::Refused(serde_json::from_value(problem).unwrap());
+        assert_eq!(
+            describe_failed_batch(&fault, 3, 9),
+            "line 4: bad_request: No.\nNothing from line 3 on was published."
+        );
+    }
 }

@@ -65,6 +65,15 @@ pub struct Refusal {
     pub index: Option<usize>,
 }
 
+impl Refusal {
+    /// Without the item's place in its batch, which means nothing to one who gave lines.
+    pub fn without_index(&self) -> String {
+        let place = self.index.map(|index| format!("Item {index}: "));
+        let cause = place.and_then(|place| self.message.strip_prefix(&place));
+        format!("{}: {}", self.code, cause.unwrap_or(&self.message))
+    }
+}
+
 /// Why a request did not succeed.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {

@@ -9,7 +9,7 @@ use std::{
 use tokio::runtime::{Builder, Runtime};
 
 use super::{Failure, Sources, logging};
-use crate::server::Server;
+use crate::{config::Values, host, server::Server};
 
 pub fn run(sources: Sources) -> Result<(), Failure> {
     let settings = logging::start_with(sources)?;
@@ -21,8 +21,9 @@ pub fn run(sources: Sources) -> Result<(), Failure> {
     runtime()?.block_on(async {
         // Before the address is printed, since a supervisor may signal as soon as it is.
         let stop = stop_signal()?;
-        let server = Server::start(settings).await?;
-        announce(server.addr());
+        let server = Server::start(settings.clone()).await?;
+        // Not `println!`, which panics when nobody reads.
+        let _ = writeln!(io::stdout(), "{}", banner(server.addr(), &settings.values));
         stop.await;
         tracing::info!("Draining.");
         tokio::select! {
@@ -41,16 +42,19 @@ fn runtime() -> io::Result<Runtime> {
     builder.enable_all().build()
 }
 
-fn announce(addr: SocketAddr) {
-    // Not `println!`, which panics when nobody reads.
-    let _ = writeln!(
-        io::stdout(),
-        "Fanwire is listening on http://{addr}\n\n  \
-         publish    curl -d hello http://{addr}/v1/channels/news\n  \
-         subscribe  ws://{addr}/v1/subscribe?channel=news\n  \
+fn banner(listen: SocketAddr, values: &Values) -> String {
+    let addr = host::reachable(listen);
+    let (header, token) = match (&values.auth, &values.api_key, &values.api_key_file) {
+        (None, None, None) => ("", ""),
+        _ => (r#"-H "Authorization: Bearer $KEY" "#, "&token=KEY"),
+    };
+    format!(
+        "Fanwire is listening on http://{listen}\n\n  \
+         publish    curl {header}-d hello http://{addr}/v1/channels/news\n  \
+         subscribe  ws://{addr}/v1/subscribe?channel=news{token}\n  \
          dashboard  http://{addr}/admin/\n  \
          explore    http://{addr}/docs\n"
-    );
+    )
 }
 
 #[cfg(unix)]
@@ -70,4 +74,23 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 #[cfg(not(unix))]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Settings;
+
+    #[test]
+    fn the_banners_hints_fit_the_address_and_the_access_control() {
+        let banner = |text| {
+            let values = Settings::from_toml(text).unwrap().values;
+            banner("0.0.0.0:80".parse().unwrap(), &values)
+        };
+        assert!(banner("insecure = true").contains("curl -d hello http://127.0.0.1:80/"));
+        for text in ["[auth]", "api_key = 'k'", "api_key_file = 'f'"] {
+            assert!(banner(text).contains("Bearer $KEY"), "{text}");
+            assert!(banner(text).contains("&token=KEY"), "{text}");
+        }
+    }
 }
