@@ -20,12 +20,12 @@ use tokio::{runtime::Handle, task::JoinSet, time::Instant};
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    access::{Access, Caller},
+    access::{Access, Caller, Mode},
     broker::Broker,
     config::{Limits, Settings},
     history::History,
     journal::{IncidentKind, Journal},
-    limit::{self, Permit, Route},
+    limit::{self, Party, Permit, Route},
     outbox::{QueueLimits, Sweepers},
     problem::{Code, Problem},
     roster::{Roster, Seat},
@@ -129,7 +129,13 @@ impl Gateway {
 
     /// Waits for a turn on `route`.
     pub async fn admit(&self, route: Route, caller: &Caller) -> Result<Permit, Problem> {
-        self.routes.acquire(route, caller.key_name()).await
+        let party = match (caller.key_name(), caller.user_id()) {
+            (Some(key), _) => Party::Key(key),
+            (_, Some(id)) => Party::User(id, caller.user()),
+            _ if self.access.mode() == Mode::Guarded => Party::Anonymous,
+            _ => Party::Anyone,
+        };
+        self.routes.acquire(route, party).await
     }
 
     /// A place for one more client.

@@ -22,6 +22,7 @@ pub(super) enum Credential {
     },
     Token {
         user: Option<Box<str>>,
+        user_id: u64,
         expires_at: u64,
         deadline: Instant,
     },
@@ -83,6 +84,14 @@ impl Caller {
     pub fn user(&self) -> Option<&str> {
         match &self.0.credential {
             Credential::Token { user, .. } => user.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Tells a token's user from the others. A token without a `sub` is a user of its own.
+    pub fn user_id(&self) -> Option<u64> {
+        match self.0.credential {
+            Credential::Token { user_id, .. } => Some(user_id),
             _ => None,
         }
     }

@@ -1,7 +1,8 @@
 //! What a token says: read from one whose signature held, or written into a new one.
 
 use std::{
-    sync::Arc,
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock},
     time::{Duration, SystemTime},
 };
 
@@ -29,6 +30,9 @@ const SURELY_MILLISECONDS: f64 = 1e12;
 /// Keeps a deadline within what every platform's clock can hold.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
+/// Keyed at random, so that nobody can choose a name that has another user's id.
+static USER_IDS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
 /// What the settings require of every token.
 pub struct Expected {
     pub issuer: Option<String>,
@@ -52,8 +56,14 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// A fault completes the sentence "The token ...".
-    pub fn into_caller(self, expected: &Expected, public: &Arc<Grants>) -> Result<Caller, String> {
+    /// `signed` is the text that the signature covers. A fault completes the sentence
+    /// "The token ...".
+    pub fn into_caller(
+        self,
+        signed: &str,
+        expected: &Expected,
+        public: &Arc<Grants>,
+    ) -> Result<Caller, String> {
         let (expires_at, time_left) = self.lifetime()?;
         if (expected.issuer.as_ref()).is_some_and(|issuer| self.iss != *issuer) {
             return Err("is not from the issuer that auth.jwt_issuer requires (iss)".into());
@@ -61,8 +71,10 @@ impl Claims {
         if (expected.audience.as_ref()).is_some_and(|audience| !self.is_for(audience)) {
             return Err("is not for the audience that auth.jwt_audience requires (aud)".into());
         }
+        let user = self.user()?;
         let credential = Credential::Token {
-            user: self.user()?,
+            user_id: USER_IDS.hash_one(user.as_deref().ok_or(signed)),
+            user,
             expires_at,
             deadline: Instant::now() + time_left.min(LONGEST_CONNECTION),
         };

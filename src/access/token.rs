@@ -85,7 +85,7 @@ impl Tokens {
         }
         let claims: Claims =
             decode(token.claims).map_err(|fault| format!("has malformed claims: {fault}"))?;
-        claims.into_caller(&self.expected, &self.public)
+        claims.into_caller(token.message, &self.expected, &self.public)
     }
 }
 

@@ -9,23 +9,14 @@ use tokio::{
 };
 
 use super::{
-    Share,
     queue::{Lane, Queue, Ticket},
     refusal::{Cause, Refusal},
-    settings::{Route, Rule},
+    settings::Rule,
     stats::{Histograms, RouteStats, Tally},
-};
-use crate::{
-    journal::{IncidentKind, Journal},
-    problem::Problem,
 };
 
 pub struct Gate {
-    route: Route,
     state: Mutex<State>,
-    /// In the order of their lanes.
-    shares: Arc<[Share]>,
-    journal: Arc<Journal>,
     pub histograms: Histograms,
 }
 
@@ -46,42 +37,60 @@ impl State {
             let _ = waiter.send(());
         }
     }
+
+    /// Why a call that cannot start may not wait either.
+    fn obstacle(&self, lane: Lane) -> Option<Cause> {
+        let (max_waiting, timeout) = (self.rule.settings.max_waiting, self.rule.settings.timeout.0);
+        if timeout.is_zero() {
+            let elapsed = Duration::ZERO;
+            return Some(Cause::TimedOut { elapsed, timeout });
+        }
+        if let Some(share) = self.rule.percent_share(lane)
+            && let Some(max_waiting) = share.percent.of(max_waiting)
+            && self.queue.waiting_in(lane) >= max_waiting
+        {
+            return Some(Cause::ShareOfQueueFull { max_waiting });
+        }
+        (self.queue.rivals(lane) >= max_waiting).then_some(Cause::QueueFull)
+    }
+
+    /// Takes down the facts under the lock. They are worded outside it.
+    fn refuse(&mut self, lane: Lane, cause: Cause) -> Box<Refusal> {
+        self.rejected += 1;
+        Box::new(Refusal {
+            rule: self.rule,
+            route_load: self.queue.load(),
+            full_lane: self.queue.full_lane(lane),
+            cause,
+        })
+    }
 }
 
 enum Arrival<'a> {
     Admitted,
     Queued(Waiter<'a>),
-    Refused(Refusal<'a>),
+    Refused(Box<Refusal>),
 }
 
 impl Gate {
-    pub(super) fn new(
-        route: Route,
-        rule: Rule,
-        shares: Arc<[Share]>,
-        journal: Arc<Journal>,
-    ) -> Self {
-        let caps = shares.iter().map(|share| share.max_active);
+    pub(super) fn new(rule: Rule, key_caps: impl IntoIterator<Item = usize>) -> Self {
         Self {
-            route,
             state: Mutex::new(State {
                 rule,
-                queue: Queue::new(rule.settings.max_active, caps),
+                queue: Queue::new(rule.caps(), key_caps),
                 failed: 0,
                 rejected: 0,
                 waits: Tally::default(),
                 runs: Tally::default(),
             }),
-            shares,
-            journal,
             histograms: Histograms::new(),
         }
     }
 
-    pub async fn enter(self: &Arc<Self>, lane: Lane) -> Result<Permit, Problem> {
+    pub(super) async fn enter(self: &Arc<Self>, lane: Lane) -> Result<Permit, Box<Refusal>> {
         let waiting = match self.arrive(lane) {
             Arrival::Admitted => return Ok(self.permit(lane, Duration::ZERO)),
-            Arrival::Refused(refusal) => return Err(self.report(&refusal)),
+            Arrival::Refused(refusal) => return Err(refusal),
             // Boxed, so that the many callers who never wait carry no timer in their futures.
             Arrival::Queued(waiter) => Box::pin(waiter.wait()),
         };
@@ -91,7 +100,7 @@ impl Gate {
     pub(super) fn set_rule(&self, rule: Rule) {
         let mut state = self.state.lock();
         state.rule = rule;
-        state.queue.set_max_active(rule.settings.max_active);
+        state.queue.set_caps(rule.caps());
         state.wake_waiters();
     }
 
@@ -119,25 +128,18 @@ impl Gate {
             state.waits.add(Duration::ZERO);
             return Arrival::Admitted;
         }
-        let settings = state.rule.settings;
-        let timeout = settings.timeout.0;
-        let cause = if timeout.is_zero() {
-            let elapsed = Duration::ZERO;
-            Cause::TimedOut { elapsed, timeout }
-        } else if state.queue.rivals(lane) >= settings.max_waiting {
-            Cause::QueueFull
-        } else {
-            let (waker, woken) = oneshot::channel();
-            return Arrival::Queued(Waiter {
-                gate: self,
-                ticket: state.queue.join(lane, waker),
-                woken,
-                since: Instant::now(),
-                timeout,
-                settled: false,
-            });
-        };
-        Arrival::Refused(self.refuse(&mut state, lane, cause))
+        if let Some(cause) = state.obstacle(lane) {
+            return Arrival::Refused(state.refuse(lane, cause));
+        }
+        let (waker, woken) = oneshot::channel();
+        Arrival::Queued(Waiter {
+            gate: self,
+            ticket: state.queue.join(lane, waker),
+            woken,
+            since: Instant::now(),
+            timeout: state.rule.settings.timeout.0,
+            settled: false,
+        })
     }
 
     /// For a call that the queue has started. Its wait has been tallied.
@@ -149,30 +151,6 @@ impl Gate {
             since: Instant::now(),
             succeeded: false,
         }
-    }
-
-    /// Takes down the facts under the lock. They are worded outside it.
-    fn refuse(&self, state: &mut State, lane: Lane, cause: Cause) -> Refusal<'_> {
-        state.rejected += 1;
-        let lane_load = state.queue.lane_load(lane);
-        let (share, load) = match lane_load.room() {
-            // The common lane always has room.
-            0 => (Some(&self.shares[lane - 1]), lane_load),
-            _ => (None, state.queue.load()),
-        };
-        Refusal {
-            route: self.route,
-            rule: state.rule,
-            share,
-            load,
-            cause,
-        }
-    }
-
-    fn report(&self, refusal: &Refusal) -> Problem {
-        let problem = refusal.problem();
-        self.journal.report(IncidentKind::ActiveLimit, &problem);
-        problem
     }
 }
 
@@ -187,14 +165,11 @@ struct Waiter<'a> {
 }
 
 impl Waiter<'_> {
-    async fn wait(mut self) -> Result<Permit, Problem> {
+    async fn wait(mut self) -> Result<Permit, Box<Refusal>> {
         // A turn can come just as time runs out, so the queue says which came first.
         let _ = timeout_at(self.since + self.timeout, &mut self.woken).await;
-        let (gate, lane, timeout) = (self.gate, self.ticket.lane, self.timeout);
-        let refuse = |state: &mut State, elapsed| {
-            gate.refuse(state, lane, Cause::TimedOut { elapsed, timeout })
-        };
-        self.settle(refuse).map_err(|refusal| gate.report(&refusal))
+        let (lane, timeout) = (self.ticket.lane, self.timeout);
+        self.settle(|state, elapsed| state.refuse(lane, Cause::TimedOut { elapsed, timeout }))
     }
 
     /// Claims the permit if the turn has come. Otherwise leaves the queue and calls `unserved`.

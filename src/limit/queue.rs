@@ -1,20 +1,38 @@
 //! Who runs and who waits on one route. It has no lock, clock or task of its own.
 //!
-//! Each API key with a share has a lane, and all other callers have one in common. Tickets are
-//! numbered across lanes, and a free place goes to the lowest ticket whose lane has room. So the
-//! order is first come, first served, except that a key at its cap holds nobody else up.
+//! Callers who have a share wait in lanes of their own. Tickets are numbered across lanes, and a
+//! free place goes to the lowest ticket whose lane has room. So the order is first come, first
+//! served, except that a caller at its cap holds nobody else up.
 
-use std::collections::BTreeMap;
+#[cfg(test)]
+mod tests;
 
-pub type Lane = usize;
+use std::collections::{BTreeMap, HashMap};
 
-pub const COMMON_LANE: Lane = 0;
+/// Whose share a call counts against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Nobody's: only the route's limit applies.
+    Common,
+    Anonymous,
+    /// By its place among the keys that have a share.
+    Key(usize),
+    User(u64),
+}
 
 /// A place in the queue.
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
     pub lane: Lane,
     number: u64,
+}
+
+/// How many calls may run at once, where 0 is no cap.
+#[derive(Clone, Copy, Debug)]
+pub struct Caps {
+    pub route: usize,
+    pub anonymous: usize,
+    pub user: usize,
 }
 
 /// Calls that run, against a cap on them where 0 is none.
@@ -25,13 +43,6 @@ pub struct Load {
 }
 
 impl Load {
-    fn idle(max_active: usize) -> Self {
-        Self {
-            active: 0,
-            max_active,
-        }
-    }
-
     pub fn room(self) -> usize {
         match self.max_active {
             0 => usize::MAX,
@@ -45,177 +56,173 @@ struct LaneState<W> {
     waiters: BTreeMap<u64, W>,
 }
 
+impl<W> LaneState<W> {
+    fn idle(max_active: usize) -> Self {
+        Self {
+            load: Load {
+                active: 0,
+                max_active,
+            },
+            waiters: BTreeMap::new(),
+        }
+    }
+
+    /// The first waiter's number, if nothing but the route holds it back.
+    fn candidate(&self) -> Option<u64> {
+        let (number, _) = self.waiters.first_key_value()?;
+        (self.load.room() > 0).then_some(*number)
+    }
+}
+
 /// `W` is whatever wakes a waiter. After anything that makes room, drain [`Queue::admit_next`].
 pub struct Queue<W> {
-    load: Load,
-    lanes: Vec<LaneState<W>>,
+    caps: Caps,
+    active: usize,
     waiting: usize,
     next_number: u64,
+    common: LaneState<W>,
+    anonymous: LaneState<W>,
+    keys: Vec<LaneState<W>>,
+    /// Only those with a call that runs or waits.
+    users: HashMap<u64, LaneState<W>>,
+    /// Each lane's candidate, so that thousands of users' lanes need no search.
+    candidates: BTreeMap<u64, Lane>,
 }
 
 impl<W> Queue<W> {
-    /// The lanes of `shares` follow the common lane, in order.
-    pub fn new(max_active: usize, shares: impl IntoIterator<Item = usize>) -> Self {
-        let lanes = [0].into_iter().chain(shares).map(|share| LaneState {
-            load: Load::idle(share),
-            waiters: BTreeMap::new(),
-        });
+    pub fn new(caps: Caps, key_caps: impl IntoIterator<Item = usize>) -> Self {
         Self {
-            load: Load::idle(max_active),
-            lanes: lanes.collect(),
+            caps,
+            active: 0,
             waiting: 0,
             next_number: 0,
+            common: LaneState::idle(0),
+            anonymous: LaneState::idle(caps.anonymous),
+            keys: key_caps.into_iter().map(LaneState::idle).collect(),
+            users: HashMap::new(),
+            candidates: BTreeMap::new(),
         }
     }
 
     pub fn load(&self) -> Load {
-        self.load
+        Load {
+            active: self.active,
+            max_active: self.caps.route,
+        }
     }
 
-    pub fn lane_load(&self, lane: Lane) -> Load {
-        self.lanes[lane].load
+    /// The lane's load, if that leaves it no room.
+    pub fn full_lane(&self, lane: Lane) -> Option<Load> {
+        Some(self.lane(lane)?.load).filter(|load| load.room() == 0)
     }
 
     pub fn waiting(&self) -> usize {
         self.waiting
     }
 
-    pub fn set_max_active(&mut self, max_active: usize) {
-        self.load.max_active = max_active;
+    pub fn waiting_in(&self, lane: Lane) -> usize {
+        self.lane(lane).map_or(0, |state| state.waiters.len())
+    }
+
+    pub fn set_caps(&mut self, caps: Caps) {
+        self.caps = caps;
+        self.change(Lane::Anonymous, |state| {
+            state.load.max_active = caps.anonymous;
+        });
+        for user in Vec::from_iter(self.users.keys().copied()) {
+            self.change(Lane::User(user), |state| state.load.max_active = caps.user);
+        }
     }
 
     /// Starts a call if there is room. It overtakes nobody: a waiter with room is never left waiting.
     pub fn try_start(&mut self, lane: Lane) -> bool {
-        let has_room = self.load.room() > 0 && self.lanes[lane].load.room() > 0;
+        let has_room = self.load().room() > 0 && self.full_lane(lane).is_none();
         if has_room {
-            self.load.active += 1;
-            self.lanes[lane].load.active += 1;
+            self.active += 1;
+            self.change(lane, |state| state.load.active += 1);
         }
         has_room
     }
 
     pub fn finish(&mut self, lane: Lane) {
-        self.load.active -= 1;
-        self.lanes[lane].load.active -= 1;
+        self.active -= 1;
+        self.change(lane, |state| state.load.active -= 1);
     }
 
-    /// The waiters that count against a newcomer's `max_waiting`. Those that a share holds back
-    /// count only against their own key, or one busy key could fill the queue for everyone.
+    /// The waiters that count against a newcomer's `max_waiting`. Those that a key's share holds
+    /// back count only against that key, or one busy key could fill the queue for everyone.
     pub fn rivals(&self, lane: Lane) -> usize {
-        let own = &self.lanes[lane];
-        if own.waiters.len() >= own.load.room() {
+        if let Lane::Key(key) = lane
+            && let own = &self.keys[key]
+            && own.waiters.len() >= own.load.room()
+        {
             return own.waiters.len();
         }
-        let within_share = |lane: &LaneState<W>| lane.waiters.len().min(lane.load.room());
-        self.lanes.iter().map(within_share).sum()
+        let held_back = |key: &LaneState<W>| key.waiters.len().saturating_sub(key.load.room());
+        self.waiting - self.keys.iter().map(held_back).sum::<usize>()
     }
 
     pub fn join(&mut self, lane: Lane, waker: W) -> Ticket {
         let number = self.next_number;
         self.next_number += 1;
         self.waiting += 1;
-        self.lanes[lane].waiters.insert(number, waker);
+        self.change(lane, |state| state.waiters.insert(number, waker));
         Ticket { lane, number }
     }
 
     /// Gives up a place. False means that it is too late: the call has been started.
     pub fn leave(&mut self, ticket: Ticket) -> bool {
-        let waiters = &mut self.lanes[ticket.lane].waiters;
-        let was_waiting = waiters.remove(&ticket.number).is_some();
-        self.waiting -= usize::from(was_waiting);
-        was_waiting
+        let waker = self.change(ticket.lane, |state| state.waiters.remove(&ticket.number));
+        self.waiting -= usize::from(waker.is_some());
+        waker.is_some()
     }
 
     /// Starts the longest-waiting call that has room.
     pub fn admit_next(&mut self) -> Option<W> {
-        if self.waiting == 0 || self.load.room() == 0 {
+        if self.waiting == 0 || self.load().room() == 0 {
             return None;
         }
-        let (_, lane) = (self.lanes.iter_mut())
-            .filter(|lane| lane.load.room() > 0)
-            .filter_map(|lane| Some((*lane.waiters.first_key_value()?.0, lane)))
-            .min_by_key(|(number, _)| *number)?;
-        let (_, waker) = lane.waiters.pop_first()?;
-        lane.load.active += 1;
-        self.load.active += 1;
+        let (&number, &lane) = self.candidates.first_key_value()?;
+        self.active += 1;
         self.waiting -= 1;
-        Some(waker)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    /// The cap of each lane, the common one first.
-    const CAPS: [usize; 3] = [usize::MAX, 1, 2];
-
-    #[derive(Clone, Debug)]
-    enum Step {
-        Arrive(Lane),
-        Finish(usize),
-        Leave(usize),
-        Resize(usize),
+        self.change(lane, |state| {
+            state.load.active += 1;
+            state.waiters.remove(&number)
+        })
     }
 
-    fn step() -> impl Strategy<Value = Step> {
-        prop_oneof![
-            5 => (0..CAPS.len()).prop_map(Step::Arrive),
-            3 => (0..99usize).prop_map(Step::Finish),
-            1 => (0..99usize).prop_map(Step::Leave),
-            1 => (0..5usize).prop_map(Step::Resize),
-        ]
-    }
-
-    proptest! {
-        /// The model is one plain list, searched from the front.
-        #[test]
-        fn the_earliest_call_with_room_always_runs_next(steps in prop::collection::vec(step(), 0..200)) {
-            let mut max_active = 2;
-            let mut queue = Queue::new(max_active, CAPS[1..].to_vec());
-            let mut running: Vec<Lane> = Vec::new();
-            let mut waiting: Vec<(usize, Ticket)> = Vec::new();
-            let fits = |running: &[Lane], max_active, lane: Lane| {
-                (max_active == 0 || running.len() < max_active)
-                    && running.iter().filter(|other| **other == lane).count() < CAPS[lane]
-            };
-            for (id, step) in steps.into_iter().enumerate() {
-                match step {
-                    Step::Arrive(lane) => {
-                        let expected = fits(&running, max_active, lane);
-                        prop_assert_eq!(queue.try_start(lane), expected);
-                        if expected {
-                            running.push(lane);
-                        } else {
-                            waiting.push((id, queue.join(lane, id)));
-                        }
-                    }
-                    Step::Finish(pick) if !running.is_empty() => {
-                        queue.finish(running.remove(pick % running.len()));
-                    }
-                    Step::Leave(pick) if !waiting.is_empty() => {
-                        prop_assert!(queue.leave(waiting.remove(pick % waiting.len()).1));
-                    }
-                    Step::Resize(to) => {
-                        max_active = to;
-                        queue.set_max_active(to);
-                    }
-                    _ => {}
-                }
-                while let Some(next) =
-                    waiting.iter().position(|(_, ticket)| fits(&running, max_active, ticket.lane))
-                {
-                    let (id, ticket) = waiting.remove(next);
-                    prop_assert_eq!(queue.admit_next(), Some(id));
-                    prop_assert!(!queue.leave(ticket));
-                    running.push(ticket.lane);
-                }
-                prop_assert_eq!(queue.admit_next(), None);
-                prop_assert_eq!(queue.load().active, running.len());
-                prop_assert_eq!(queue.waiting(), waiting.len());
-            }
+    fn lane(&self, lane: Lane) -> Option<&LaneState<W>> {
+        match lane {
+            Lane::Common => Some(&self.common),
+            Lane::Anonymous => Some(&self.anonymous),
+            Lane::Key(key) => Some(&self.keys[key]),
+            Lane::User(user) => self.users.get(&user),
         }
+    }
+
+    /// The one way to change a lane, which keeps `candidates` and `users` true.
+    fn change<T>(&mut self, lane: Lane, change: impl FnOnce(&mut LaneState<W>) -> T) -> T {
+        let state = match lane {
+            Lane::Common => &mut self.common,
+            Lane::Anonymous => &mut self.anonymous,
+            Lane::Key(key) => &mut self.keys[key],
+            Lane::User(user) => {
+                (self.users.entry(user)).or_insert_with(|| LaneState::idle(self.caps.user))
+            }
+        };
+        if let Some(number) = state.candidate() {
+            self.candidates.remove(&number);
+        }
+        let outcome = change(state);
+        if let Some(number) = state.candidate() {
+            self.candidates.insert(number, lane);
+        }
+        if let Lane::User(user) = lane
+            && state.load.active == 0
+            && state.waiters.is_empty()
+        {
+            self.users.remove(&user);
+        }
+        outcome
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Share,
+    Party,
     queue::Load,
     settings::{Route, Rule},
 };
@@ -19,76 +19,64 @@ pub enum Cause {
         timeout: Duration,
     },
     QueueFull,
+    ShareOfQueueFull {
+        max_waiting: usize,
+    },
 }
 
-pub(super) struct Refusal<'a> {
-    pub route: Route,
+/// How things stood when a call was refused.
+pub(super) struct Refusal {
     pub rule: Rule,
-    /// The key's share, when that and not the route is what is full.
-    pub share: Option<&'a Share>,
-    /// Of whichever is full.
-    pub load: Load,
+    pub route_load: Load,
+    /// The load of the caller's share, if that is full.
+    pub full_lane: Option<Load>,
     pub cause: Cause,
 }
 
-impl Refusal<'_> {
-    pub fn problem(&self) -> Problem {
+impl Refusal {
+    /// `share` is the setting that gives `party` a share, if any does, with its origin.
+    pub fn problem(&self, route: Route, party: Party, share: Option<(&str, Origin)>) -> Problem {
+        let share = share.filter(|_| {
+            self.full_lane.is_some() || matches!(self.cause, Cause::ShareOfQueueFull { .. })
+        });
+        let place = match share {
+            Some(_) => format!("the {} route for {party}", route.name()),
+            None => format!("the {} route", route.name()),
+        };
+        let (setting, origin) = match (self.cause, share) {
+            (Cause::QueueFull, _) => (route.setting("max_waiting"), self.rule.max_waiting_origin),
+            (_, Some((setting, origin))) => (setting.into(), origin),
+            (_, None) => (route.setting("max_active"), self.rule.max_active_origin),
+        };
+        let limit = format!("The limit is {setting}, {}.", who_set(origin));
+        let Load { active, max_active } = self.full_lane.unwrap_or(self.route_load);
+        let no_room = |max_waiting: usize| {
+            let message = format!(
+                "No room to wait on {place}: {active} of {max_active} calls are active, and at \
+                 most {max_waiting} may wait. {limit}"
+            );
+            Problem::new(Code::LimitExceeded, message).with("max_waiting", max_waiting)
+        };
         let problem = match self.cause {
-            Cause::TimedOut { elapsed, timeout } => self.timed_out(elapsed, timeout),
-            Cause::QueueFull => self.queue_full(),
+            Cause::QueueFull => no_room(self.rule.settings.max_waiting),
+            Cause::ShareOfQueueFull { max_waiting } => no_room(max_waiting),
+            Cause::TimedOut { elapsed, timeout } => {
+                let [elapsed_ms, timeout_ms] = [elapsed, timeout].map(|t| t.as_millis() as u64);
+                let message = format!(
+                    "Active limit reached on {place}: waited {elapsed_ms} ms (timeout \
+                     {timeout_ms} ms) with {active} of {max_active} calls active. {limit}"
+                );
+                Problem::new(Code::ActiveLimit, message)
+                    .with("elapsed_ms", elapsed_ms)
+                    .with("timeout_ms", timeout_ms)
+            }
         };
         problem
-            .with("route", self.route.name())
-            .with("active", self.load.active)
-            .with("max_active", self.load.max_active)
-    }
-
-    fn timed_out(&self, elapsed: Duration, timeout: Duration) -> Problem {
-        let (setting, origin) = match self.share {
-            Some(share) => (share.setting.clone(), share.origin),
-            None => (
-                self.route.setting("max_active"),
-                self.rule.max_active_origin,
-            ),
-        };
-        let (elapsed_ms, timeout_ms) = (elapsed.as_millis() as u64, timeout.as_millis() as u64);
-        let Load { active, max_active } = self.load;
-        let message = format!(
-            "Active limit reached on {}: waited {elapsed_ms} ms (timeout {timeout_ms} ms) with \
-             {active} of {max_active} calls active. The limit is {setting}, {}.",
-            self.place(),
-            who_set(origin),
-        );
-        Problem::new(Code::ActiveLimit, message)
-            .with("elapsed_ms", elapsed_ms)
-            .with("timeout_ms", timeout_ms)
             .with("setting", setting)
             .with("origin", origin.to_string())
-    }
-
-    fn queue_full(&self) -> Problem {
-        let setting = self.route.setting("max_waiting");
-        let origin = self.rule.max_waiting_origin;
-        let max_waiting = self.rule.settings.max_waiting;
-        let Load { active, max_active } = self.load;
-        let message = format!(
-            "No room to wait on {}: {active} of {max_active} calls are active, and at most \
-             {max_waiting} may wait. The limit is {setting}, {}.",
-            self.place(),
-            who_set(origin),
-        );
-        Problem::new(Code::LimitExceeded, message)
-            .with("max_waiting", max_waiting)
-            .with("setting", setting)
-            .with("origin", origin.to_string())
-    }
-
-    fn place(&self) -> String {
-        let route = self.route.name();
-        match self.share {
-            Some(share) => format!("the {route} route for the key {:?}", share.key),
-            None => format!("the {route} route"),
-        }
+            .with("route", route.name())
+            .with("active", active)
+            .with("max_active", max_active)
     }
 }
 

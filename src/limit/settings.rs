@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::queue::{Caps, Lane};
 use crate::setting::{Origin, Span};
 
 /// A kind of call that has an active limit of its own.
@@ -61,10 +62,38 @@ impl Default for RouteSettings {
     }
 }
 
+/// A part of a route's places. 100 is no cap.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "usize")]
+pub struct Percent(pub(super) usize);
+
+impl TryFrom<usize> for Percent {
+    type Error = &'static str;
+
+    fn try_from(percent: usize) -> Result<Self, Self::Error> {
+        match percent {
+            1..=100 => Ok(Self(percent)),
+            _ => Err("expected a percentage from 1 to 100, where 100 is no cap"),
+        }
+    }
+}
+
+impl Percent {
+    /// This part of `places`, rounded up, unless that is all of them.
+    pub(super) fn of(self, places: usize) -> Option<usize> {
+        let part = places.saturating_mul(self.0).div_ceil(100);
+        (part < places).then_some(part)
+    }
+}
+
 /// The `[routes]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RoutesSettings {
+    /// Of each route's active and waiting places, what one token's user may have.
+    pub user_percent: Percent,
+    /// The same for all callers without a credential together.
+    pub anonymous_percent: Percent,
     pub publish: RouteSettings,
     pub batch: RouteSettings,
     pub connect: RouteSettings,
@@ -76,6 +105,8 @@ impl Default for RoutesSettings {
     fn default() -> Self {
         let usual = RouteSettings::default();
         Self {
+            user_percent: Percent(25),
+            anonymous_percent: Percent(75),
             publish: usual,
             batch: usual,
             connect: usual,
@@ -91,7 +122,14 @@ impl Default for RoutesSettings {
 
 impl RoutesSettings {
     pub(super) fn rule(&self, route: Route, origin_of: impl Fn(&str) -> Origin) -> Rule {
+        let share = |percent, setting| PercentShare {
+            percent,
+            setting,
+            origin: origin_of(setting),
+        };
         Rule {
+            user: share(self.user_percent, "routes.user_percent"),
+            anonymous: share(self.anonymous_percent, "routes.anonymous_percent"),
             settings: match route {
                 Route::Publish => self.publish,
                 Route::Batch => self.batch,
@@ -111,4 +149,33 @@ pub(super) struct Rule {
     pub settings: RouteSettings,
     pub max_active_origin: Origin,
     pub max_waiting_origin: Origin,
+    pub user: PercentShare,
+    pub anonymous: PercentShare,
+}
+
+impl Rule {
+    pub fn caps(&self) -> Caps {
+        let route = self.settings.max_active;
+        Caps {
+            route,
+            user: self.user.percent.of(route).unwrap_or(0),
+            anonymous: self.anonymous.percent.of(route).unwrap_or(0),
+        }
+    }
+
+    pub fn percent_share(&self, lane: Lane) -> Option<PercentShare> {
+        match lane {
+            Lane::User(_) => Some(self.user),
+            Lane::Anonymous => Some(self.anonymous),
+            Lane::Common | Lane::Key(_) => None,
+        }
+    }
+}
+
+/// A share that grows and shrinks with its route.
+#[derive(Clone, Copy)]
+pub(super) struct PercentShare {
+    pub percent: Percent,
+    pub setting: &'static str,
+    pub origin: Origin,
 }

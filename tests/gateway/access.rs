@@ -5,7 +5,9 @@ mod keys;
 mod modes;
 mod origins;
 mod secrets;
+mod shares;
 mod tokens;
+mod waits;
 
 use std::time::SystemTime;
 
@@ -40,6 +42,17 @@ fn token(grants: Value) -> String {
 
 fn auth(token: &str) -> Value {
     json!({"type": "auth", "token": token})
+}
+
+/// Starts a publish whose body never comes, and which so keeps its turn or its place in the queue.
+async fn stall_upload(gateway: &Gateway, credential: &str) -> RawSocket {
+    let mut socket = gateway.raw().await;
+    let headers = [
+        "Content-Length: 1",
+        &format!("Authorization: Bearer {credential}"),
+    ];
+    socket.send_head("POST /v1/channels/a", &headers).await;
+    socket
 }
 
 async fn publish_as_admin(gateway: &Gateway, channel: &str, payload: &str) {

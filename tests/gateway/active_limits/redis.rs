@@ -208,3 +208,19 @@ async fn a_subscribe_still_waiting_is_judged_by_the_newest_credential() {
     client.close().await;
     gateway.wait_until_clean().await;
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_event_stream_ends_after_a_subscribe_failure_that_may_pass() {
+    let gateway = connected(one_at_a_time("subscribe", "0s")).await;
+    let mut holder = gateway.connect().await;
+    gateway.redis().unwrap().freeze();
+    holder.send(subscribe("channel", "a")).await;
+    wait_for_route(&gateway, "subscribe", json!({"active": 1})).await;
+
+    let whole_stream = gateway.get("/v1/events?channel=b").await;
+    assert_mentions(whole_stream.text(), r#""code":"active_limit""#);
+    let closed = json!({"clients": {"closed": {"subscribe_failed": 1}}});
+    gateway.wait_for_stats(closed).await;
+    gateway.redis().unwrap().thaw();
+}
