@@ -1034,6 +1034,7 @@ components:
       - access
       - draining
       - clients
+      - input_bytes
       - broker
       - routes
       - history
@@ -1057,6 +1058,10 @@ components:
           description: Why `/readyz?strict` would fail, if it would.
         clients:
           $ref: '#/components/schemas/ClientStats'
+        input_bytes:
+          type: integer
+          description: What WebSockets have sent that has yet to run, against `limits.total_input`.
+          minimum: 0
         broker:
           $ref: '#/components/schemas/BrokerStats'
         pool:

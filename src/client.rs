@@ -63,8 +63,11 @@ impl Client {
         client
     }
 
-    pub async fn receive(&mut self, text: &str) {
-        match Command::parse(text, self.gateway.limits.max_payload) {
+    pub async fn receive(&mut self, text: impl AsRef<str>) {
+        let parsed = Command::parse(text.as_ref(), self.gateway.limits.max_payload);
+        // The command has its own copy of the payload, and may have to wait.
+        drop(text);
+        match parsed {
             Ok(command) => self.run(command).await,
             Err(Refusal {
                 id,
@@ -85,6 +88,11 @@ impl Client {
             Action::Auth(token) => self.authenticate(&id, &token).await,
             Action::Ping => self.reply(&id, &ServerFrame::Pong),
         }
+    }
+
+    /// What the commands that wait behind its subscribes weigh.
+    pub fn deferred_bytes(&self) -> usize {
+        (self.errands.as_ref()).map_or(0, |errands| errands.deferred_bytes)
     }
 
     /// When the connection must end, unless a new credential comes first.
@@ -135,9 +143,9 @@ impl Client {
     pub fn leave(mut self, ending: Ending) {
         self.seat.ending = ending;
         if ending == Ending::SlowConsumer {
-            let message = format!("Client {} was closed as a slow consumer.", self.seat.name());
-            if (self.gateway.journal).note(IncidentKind::SlowConsumer, || message.clone()) {
-                tracing::warn!("{message}");
+            let message = || format!("Client {} was closed as a slow consumer.", self.seat.name());
+            if (self.gateway.journal).note(IncidentKind::SlowConsumer, message) {
+                tracing::warn!("{}", message());
             }
         }
         tracing::debug!(client = self.seat.name(), ?ending, "A client left.");

@@ -25,7 +25,7 @@ use crate::{
     config::{Limits, Settings},
     history::History,
     journal::{IncidentKind, Journal},
-    limit::{self, Party, Permit, Route},
+    limit::{self, Intake, Party, Permit, Route},
     outbox::{QueueLimits, Sweepers},
     problem::{Code, Problem},
     roster::{Roster, Seat},
@@ -44,6 +44,7 @@ pub struct Gateway {
     pub limits: Limits,
     pub access: Access,
     pub routes: limit::Limits,
+    pub intake: Arc<Intake>,
     pub sweepers: Arc<Sweepers>,
     pub roster: Arc<Roster>,
     pub journal: Arc<Journal>,
@@ -93,6 +94,7 @@ impl Gateway {
         let origin_of = |path: &str| settings.origin(path);
         Ok(Arc::new(Self {
             routes: limit::Limits::new(&values.routes, access.shares(), origin_of, journal.clone()),
+            intake: Intake::new(limits.total_input, journal.clone()),
             roster: Roster::new(limits.max_connections.get()),
             work: TaskTracker::new(),
             connections: TaskTracker::new(),

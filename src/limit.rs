@@ -1,9 +1,10 @@
 //! Active limits: how many calls may run at once on each route, and who waits for whom.
 //!
 //! `queue` decides who runs, `gate` makes callers wait for that decision, and `refusal` words
-//! a no. `pace` is the one limit on a rate.
+//! a no. `pace` limits a WebSocket's rate of commands, and `intake` the memory that all of theirs hold.
 
 mod gate;
+mod intake;
 mod pace;
 mod queue;
 mod refusal;
@@ -17,6 +18,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use self::{gate::Gate, queue::Lane, refusal::Refusal};
 pub use self::{
     gate::Permit,
+    intake::{FREE_INPUT, InputAccount, Intake},
     pace::Pace,
     settings::{Route, RoutesSettings},
     stats::{Histograms, RouteStats},

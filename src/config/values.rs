@@ -79,6 +79,7 @@ pub struct Limits {
     pub max_patterns: usize,
     pub client_queue: Size,
     pub total_queue: Size,
+    pub total_input: Size,
     pub write_timeout: Span,
     pub ping_interval: Span,
 }
@@ -118,6 +119,7 @@ impl Default for Limits {
             max_patterns: 10_000,
             client_queue: Size::mib(4),
             total_queue: Size::mib(1024),
+            total_input: Size::mib(1024),
             write_timeout: Span::secs(10),
             ping_interval: Span::secs(25),
         }
@@ -144,6 +146,7 @@ impl Values {
             ("limits.max_batch_size", limits.max_batch_size.0 == 0),
             ("limits.client_queue", limits.client_queue.0 == 0),
             ("limits.total_queue", limits.total_queue.0 == 0),
+            ("limits.total_input", limits.total_input.0 == 0),
             ("limits.request_timeout", limits.request_timeout.0.is_zero()),
             ("limits.write_timeout", limits.write_timeout.0.is_zero()),
             ("limits.ping_interval", limits.ping_interval.0.is_zero()),

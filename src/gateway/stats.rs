@@ -26,6 +26,8 @@ pub struct Stats {
     /// Why `/readyz?strict` would fail, if it would.
     pub unready: Option<String>,
     pub clients: ClientStats,
+    /// What WebSockets have sent that has yet to run, against `limits.total_input`.
+    pub input_bytes: usize,
     pub broker: BrokerStats,
     /// Null with the in-process broker.
     pub pool: Option<PoolStats>,
@@ -49,6 +51,7 @@ impl Gateway {
             draining: self.draining.load(Relaxed),
             unready: self.readiness(true).err().map(|problem| problem.message),
             clients: self.roster.stats(self.sweepers.budget.used()),
+            input_bytes: self.intake.used(),
             broker: self.router.broker.stats(self.published.load(Relaxed)),
             pool: self.upstream.as_ref().map(Upstream::stats),
             routes: self.routes.stats(),

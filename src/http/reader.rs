@@ -5,10 +5,11 @@
 
 use std::{
     io::{self, Cursor, ErrorKind::WouldBlock},
+    mem,
     task::{Context, Poll, ready},
 };
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, BufMut, BytesMut};
 use tokio::{net::TcpStream, time::Instant};
 use tokio_tungstenite::tungstenite::{
     Error, Message,
@@ -18,9 +19,12 @@ use tokio_tungstenite::tungstenite::{
     },
 };
 
-use crate::{outbox::Ending, setting::Size};
+use crate::{limit::FREE_INPUT, outbox::Ending, setting::Size};
 
 const READ_SIZE: usize = 4096;
+
+/// The most that is read past a frame's end, so that small commands never count as held input.
+const READ_AHEAD: usize = FREE_INPUT / 2;
 
 /// JSON escapes a control character as six bytes.
 const ESCAPE_GROWTH: usize = 6;
@@ -35,50 +39,67 @@ pub struct Reader {
     pub unfinished_since: Option<Instant>,
     unread: BytesMut,
     parser: Option<Box<WebSocketContext>>,
-    /// The parser holds the start of a fragmented message.
-    mid_message: bool,
-    max_message: usize,
+    /// The size of the frames that the parser holds, which begin a fragmented message.
+    fragments: usize,
+}
+
+enum FirstFrame {
+    Whole { header: FrameHeader, length: usize },
+    Lacks(usize),
 }
 
 impl Reader {
-    pub fn new(unread: &[u8], max_payload: Size) -> Self {
+    pub fn new(unread: &[u8]) -> Self {
         Self {
             last_heard: Instant::now(),
             unfinished_since: None,
             unread: unread.into(),
             parser: None,
-            mid_message: false,
-            max_message: ESCAPE_GROWTH * max_payload.0 + ENVELOPE,
+            fragments: 0,
         }
+    }
+
+    /// The bytes that have come and are not yet a message.
+    pub fn held(&self) -> usize {
+        self.unread.len() + self.fragments
     }
 
     pub fn poll_message(
         &mut self,
         socket: &TcpStream,
+        max_payload: Size,
         context: &mut Context,
     ) -> Poll<Result<Message, Ending>> {
+        let max_message = ESCAPE_GROWTH * max_payload.0 + ENVELOPE;
         loop {
-            while let Some(length) = self.whole_frame()? {
-                if let Some(message) = self.parse(length)? {
-                    self.unfinished_since.take_if(|_| !self.mid_message);
-                    return Poll::Ready(Ok(message));
+            match self.first_frame(max_message)? {
+                FirstFrame::Lacks(bytes) => ready!(self.poll_fill(socket, bytes, context))?,
+                FirstFrame::Whole { header, length } => {
+                    if let Some(message) = self.parse(&header, length, max_message)? {
+                        self.unfinished_since.take_if(|_| self.fragments == 0);
+                        return Poll::Ready(Ok(message));
+                    }
                 }
             }
-            ready!(self.poll_fill(socket, context))?;
         }
     }
 
-    fn poll_fill(&mut self, socket: &TcpStream, context: &mut Context) -> Poll<Result<(), Ending>> {
-        if self.mid_message || !self.unread.is_empty() {
+    fn poll_fill(
+        &mut self,
+        socket: &TcpStream,
+        lacking: usize,
+        context: &mut Context,
+    ) -> Poll<Result<(), Ending>> {
+        if self.held() > 0 {
             self.unfinished_since.get_or_insert_with(Instant::now);
         }
         if self.unread.is_empty() {
             self.unread = BytesMut::new();
-            self.parser.take_if(|_| !self.mid_message);
+            self.parser.take_if(|_| self.fragments == 0);
         }
         let read = ready!(socket.poll_read_ready(context)).and_then(|()| {
             self.unread.reserve(READ_SIZE);
-            socket.try_read_buf(&mut self.unread)
+            socket.try_read_buf(&mut (&mut self.unread).limit(lacking.max(READ_AHEAD)))
         });
         Poll::Ready(match read {
             Ok(1..) => {
@@ -90,36 +111,47 @@ impl Reader {
         })
     }
 
-    /// The length of the first frame, once all of it is here.
-    fn whole_frame(&mut self) -> Result<Option<usize>, Ending> {
+    fn first_frame(&self, max_message: usize) -> Result<FirstFrame, Ending> {
         let mut cursor = Cursor::new(&self.unread);
         let header = FrameHeader::parse(&mut cursor).map_err(|_| Ending::ProtocolError)?;
         let Some((header, payload)) = header else {
-            return Ok(None);
+            return Ok(FirstFrame::Lacks(1));
         };
-        if payload > self.max_message as u64 {
+        if payload > max_message as u64 {
             return Err(Ending::FrameTooLarge);
         }
         let length = (cursor.position() + payload) as usize;
-        if length > self.unread.len() {
-            return Ok(None);
-        }
-        if let OpCode::Data(_) = header.opcode {
-            self.mid_message = !header.is_final;
-        }
-        Ok(Some(length))
+        Ok(match length.saturating_sub(self.unread.len()) {
+            0 => FirstFrame::Whole { header, length },
+            lacking => FirstFrame::Lacks(lacking),
+        })
     }
 
-    fn parse(&mut self, length: usize) -> Result<Option<Message>, Ending> {
+    fn parse(
+        &mut self,
+        header: &FrameHeader,
+        length: usize,
+        max_message: usize,
+    ) -> Result<Option<Message>, Ending> {
         let parser = self.parser.get_or_insert_with(|| {
             let config = WebSocketConfig::default()
                 .read_buffer_size(READ_SIZE)
                 .max_frame_size(None)
-                .max_message_size(Some(self.max_message));
+                .max_message_size(Some(max_message));
             Box::new(WebSocketContext::new(Role::Server, Some(config)))
         });
         let parsed = parser.read(&mut OneFrame(&self.unread[..length]));
         self.unread.advance(length);
+        // Buffers that grew are let go now, since the message may wait long before the next read.
+        if length > READ_AHEAD {
+            self.unread = BytesMut::from(&self.unread[..]);
+        }
+        if let OpCode::Data(_) = header.opcode {
+            self.fragments += length;
+            if header.is_final && mem::take(&mut self.fragments) > READ_AHEAD {
+                self.parser = None;
+            }
+        }
         match parsed {
             Ok(message) => Ok(Some(message)),
             Err(Error::Io(error)) if error.kind() == WouldBlock => Ok(None),

@@ -22,7 +22,7 @@ use crate::{
     access::Caller,
     client::{Client, Event},
     gateway::Gateway,
-    limit::{Pace, Permit},
+    limit::{InputAccount, Pace, Permit},
     outbox::{Ending, Frame, Outbox, Transport, discard_input},
     problem::Problem,
     protocol::{Options, ServerFrame},
@@ -70,7 +70,8 @@ impl Arrival {
             gateway: gateway.clone(),
             outbox,
             client,
-            reader: Reader::new(&released.unread, gateway.limits.max_payload),
+            reader: Reader::new(&released.unread),
+            account: InputAccount::default(),
             pace: Pace::default(),
             last_ping: Instant::now(),
         });
@@ -83,6 +84,7 @@ struct Session {
     outbox: Arc<Outbox>,
     client: Client,
     reader: Reader,
+    account: InputAccount,
     pace: Pace,
     last_ping: Instant,
 }
@@ -113,6 +115,7 @@ impl Session {
         };
         self.client.leave(ending);
         drop(self.reader);
+        drop(self.account);
         Box::pin(outbox.finish(ending)).await;
     }
 
@@ -127,7 +130,14 @@ impl Session {
                 Err(ending) => return ending,
             };
             next.await;
+            self.count_input(0);
         }
+    }
+
+    /// `in_hand` is the size of the message that is about to run.
+    fn count_input(&mut self, in_hand: usize) {
+        let bytes = self.reader.held() + in_hand + self.client.deferred_bytes();
+        self.account.set(bytes, &self.gateway.intake, &self.outbox);
     }
 
     fn poll_input(
@@ -147,8 +157,15 @@ impl Session {
         }
         let socket = self.outbox.socket();
         match self.outbox.transport() {
-            Transport::WebSocket => (self.reader.poll_message(socket, context))
-                .map_ok(|message| Input::Message(message.into())),
+            Transport::WebSocket => {
+                let max_payload = self.gateway.limits.max_payload;
+                let read = self.reader.poll_message(socket, max_payload, context);
+                self.count_input(match &read {
+                    Poll::Ready(Ok(message)) => message.len(),
+                    _ => 0,
+                });
+                read.map_ok(|message| Input::Message(message.into()))
+            }
             Transport::Events => pin!(discard_input(socket))
                 .poll(context)
                 .map(|()| Err(Ending::ClientClosed)),
@@ -192,7 +209,7 @@ impl Session {
         self.gateway.sweepers.room().await;
         tokio::task::consume_budget().await;
         match message {
-            Message::Text(text) => self.client.receive(&text).await,
+            Message::Text(text) => self.client.receive(text).await,
             Message::Ping(payload) => self.outbox.send(Frame::control(Control::Pong, &payload)),
             Message::Pong(_) | Message::Frame(_) => {}
             Message::Binary(_) => self.outbox.end(Ending::BinaryFrame),

@@ -18,6 +18,7 @@ pub enum Ending {
     BinaryFrame,
     ProtocolError,
     UnfinishedMessage,
+    TooMuchInput,
     /// Only for Server-Sent Events, where reconnecting is the one way to try again.
     SubscribeFailed,
     Unauthorized,
@@ -36,6 +37,7 @@ impl Ending {
             Self::BinaryFrame => (1003, "binary frame: commands are JSON in text frames"),
             Self::UnfinishedMessage => (1008, "message left unfinished (limits.request_timeout)"),
             Self::FrameTooLarge => (1009, "frame too large (limits.max_payload)"),
+            Self::TooMuchInput => (1013, "too much input: try again later (limits.total_input)"),
             Self::Unauthorized => (4001, "bad or expired credential"),
             Self::Disconnected => (4003, "disconnected by an admin: do not reconnect"),
             Self::NoPong => (4002, "no pong for two intervals (limits.ping_interval)"),

@@ -1,5 +1,6 @@
 //! Active limits. Without Redis, a turn is held by an upload that has not finished.
 
+mod input;
 mod redis;
 mod routes;
 

@@ -1,0 +1,126 @@
+//! The memory that all WebSockets' input may hold together: messages that are part read, and
+//! commands that wait.
+//!
+//! Past the limit, those who have held theirs longest are closed. Refusing the newcomer would let
+//! a few stalled clients block all large messages, and closing the largest would let many small
+//! hoards do so. Only bytes that have arrived count, so declaring a length reserves nothing.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+
+use crate::{
+    journal::{IncidentKind, Journal},
+    outbox::{Ending, Outbox},
+    problem::{Code, Problem},
+    setting::Size,
+};
+
+/// A client that holds no more than this is not counted, and so is never closed for it.
+pub const FREE_INPUT: usize = 16 << 10;
+
+pub struct Intake {
+    limit: Size,
+    journal: Arc<Journal>,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    used: usize,
+    last_number: u64,
+    /// Oldest first.
+    holders: BTreeMap<u64, Holder>,
+}
+
+struct Holder {
+    bytes: usize,
+    outbox: Arc<Outbox>,
+}
+
+impl Intake {
+    pub fn new(limit: Size, journal: Arc<Journal>) -> Arc<Self> {
+        Arc::new(Self {
+            limit,
+            journal,
+            ledger: Mutex::default(),
+        })
+    }
+
+    pub fn used(&self) -> usize {
+        self.ledger.lock().used
+    }
+
+    fn open(self: &Arc<Self>, outbox: Arc<Outbox>) -> Box<Entry> {
+        let mut ledger = self.ledger.lock();
+        ledger.last_number += 1;
+        let number = ledger.last_number;
+        ledger.holders.insert(number, Holder { bytes: 0, outbox });
+        let intake = self.clone();
+        Box::new(Entry { intake, number })
+    }
+
+    fn record(&self, number: u64, bytes: usize) {
+        let overdrawn = self.ledger.lock().record(number, bytes, self.limit);
+        for outbox in overdrawn {
+            outbox.end(Ending::TooMuchInput);
+            let cause = format_args!(
+                "Clients' input passed {}, so the client that had held some longest was closed",
+                self.limit
+            );
+            let problem = Problem::over_limit(Code::LimitExceeded, "limits.total_input", cause);
+            self.journal.report(IncidentKind::LimitExceeded, &problem);
+        }
+    }
+}
+
+impl Ledger {
+    /// Returns those who must go. The last never does, so any one message can be received.
+    fn record(&mut self, number: u64, bytes: usize, limit: Size) -> Vec<Arc<Outbox>> {
+        // One that is missing has been told to go.
+        if let Some(holder) = self.holders.get_mut(&number) {
+            self.used = self.used - holder.bytes + bytes;
+            holder.bytes = bytes;
+        }
+        let mut overdrawn = Vec::new();
+        while self.used > limit.0
+            && self.holders.len() > 1
+            && let Some((_, oldest)) = self.holders.pop_first()
+        {
+            self.used -= oldest.bytes;
+            overdrawn.push(oldest.outbox);
+        }
+        overdrawn
+    }
+}
+
+/// One client's input, which counts until this is dropped. It is one pointer wide.
+#[derive(Default)]
+pub struct InputAccount(Option<Box<Entry>>);
+
+impl InputAccount {
+    /// Notes that the client of `outbox` now holds `bytes`.
+    #[inline]
+    pub fn set(&mut self, bytes: usize, intake: &Arc<Intake>, outbox: &Arc<Outbox>) {
+        if bytes <= FREE_INPUT {
+            self.0 = None;
+        } else {
+            let entry = self.0.get_or_insert_with(|| intake.open(outbox.clone()));
+            intake.record(entry.number, bytes);
+        }
+    }
+}
+
+struct Entry {
+    intake: Arc<Intake>,
+    number: u64,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let mut ledger = self.intake.ledger.lock();
+        if let Some(holder) = ledger.holders.remove(&self.number) {
+            ledger.used -= holder.bytes;
+        }
+    }
+}
