@@ -2,6 +2,7 @@
 
 mod patterns;
 mod search;
+mod subscribers;
 mod throttle;
 mod topic;
 
@@ -20,8 +21,8 @@ use crate::{
 };
 use patterns::PatternIndex;
 pub use search::Ranking;
+pub use subscribers::Subscriber;
 pub use throttle::Throttle;
-pub use topic::Subscriber;
 use topic::Topic;
 
 pub struct Broker {
@@ -74,7 +75,10 @@ impl Broker {
 
     /// Whether [`Self::join`] would succeed now.
     pub fn check_room_for(&self, target: &Target) -> Result<(), Problem> {
-        self.topics.lock().check_room_for(target, self.max_patterns)
+        match target.kind {
+            Kind::Pattern => self.topics.lock().check_room_for(target, self.max_patterns),
+            Kind::Channel | Kind::Shard => Ok(()),
+        }
     }
 
     /// Subscribes, and queues `greetings` in the same step: no message comes before them, and none
@@ -98,7 +102,7 @@ impl Broker {
             }
             Topic::new(recorded)
         });
-        if (topic.subscribers.insert(subscriber.outbox.id(), subscriber)).is_none() {
+        if topic.subscribers.insert(subscriber) {
             topics.subscriptions += 1;
         }
         Ok(())
@@ -107,7 +111,7 @@ impl Broker {
     pub fn end_replay(&self, target: &Target, client: u64) {
         let mut topics = self.topics.lock();
         let topic = topics.by_kind[target.kind as usize].get_mut(&target.name);
-        if let Some(subscriber) = topic.and_then(|topic| topic.subscribers.get_mut(&client)) {
+        if let Some(subscriber) = topic.and_then(|topic| topic.subscribers.get_mut(client)) {
             subscriber.replaying = false;
         }
     }
@@ -117,10 +121,10 @@ impl Broker {
         let Some(topic) = topics.by_kind[target.kind as usize].get_mut(&target.name) else {
             return;
         };
-        if topic.subscribers.swap_remove(&client).is_some() {
+        if topic.subscribers.remove(client) {
             topics.subscriptions -= 1;
         }
-        if topic.subscribers.is_empty() {
+        if topic.subscribers.count() == 0 {
             topics.remove(target);
         }
     }
@@ -130,7 +134,7 @@ impl Broker {
         let Some(topic) = self.topics.lock().remove(target) else {
             return;
         };
-        for subscriber in topic.subscribers.values() {
+        for subscriber in topic.subscribers.all() {
             subscriber.outbox.nudge();
         }
     }
@@ -231,7 +235,7 @@ impl Topics {
 
     fn remove(&mut self, target: &Target) -> Option<Topic> {
         let topic = self.by_kind[target.kind as usize].swap_remove(&target.name)?;
-        self.subscriptions -= topic.subscribers.len();
+        self.subscriptions -= topic.subscribers.count();
         if target.kind == Kind::Pattern {
             self.patterns.remove(&target.name);
         }

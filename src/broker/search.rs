@@ -71,7 +71,7 @@ impl Broker {
                     .topics
                     .lock()
                     .get(target)
-                    .map_or(0, |topic| topic.subscribers.len());
+                    .map_or(0, |topic| topic.subscribers.count());
                 ranking.consider(target.clone(), subscribers);
             }
             tokio::task::yield_now().await;
@@ -86,7 +86,7 @@ impl Broker {
         };
         for (name, topic) in rest.iter().take(SLICE) {
             let name = name.clone();
-            ranking.consider(Target { kind, name }, topic.subscribers.len());
+            ranking.consider(Target { kind, name }, topic.subscribers.count());
         }
         rest.len() > SLICE
     }

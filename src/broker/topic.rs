@@ -1,26 +1,14 @@
-//! One target's subscribers.
+//! One target, and how a message reaches its subscribers.
 
-use std::sync::Arc;
-
-use indexmap::IndexMap;
-
-use super::Throttle;
+use super::subscribers::{Subscriber, Subscribers};
 use crate::{
-    outbox::{Frame, Mailing, Outbox},
+    outbox::{Frame, Mailing},
     protocol::Message,
     target::Kind,
 };
 
-pub struct Subscriber {
-    pub outbox: Arc<Outbox>,
-    pub throttle: Option<Arc<Throttle>>,
-    /// Its messages come from history for now. It still hears of interruptions and gaps.
-    pub replaying: bool,
-}
-
 pub struct Topic {
-    /// By client id.
-    pub subscribers: IndexMap<u64, Subscriber>,
+    pub subscribers: Subscribers,
     /// Served by a history rule, so its messages carry cursors.
     pub recorded: bool,
 }
@@ -28,8 +16,7 @@ pub struct Topic {
 impl Topic {
     pub fn new(recorded: bool) -> Self {
         Self {
-            // Many channels never have a second subscriber.
-            subscribers: IndexMap::with_capacity(1),
+            subscribers: Subscribers::None,
             recorded,
         }
     }
@@ -42,7 +29,8 @@ impl Topic {
         };
         let direct = self
             .subscribers
-            .values()
+            .all()
+            .iter()
             .filter_map(|subscriber| match subscriber {
                 Subscriber {
                     replaying: true, ..
@@ -57,11 +45,11 @@ impl Topic {
                 Subscriber { outbox, .. } => Some(outbox),
             });
         mailing.send(direct, &message.frame(kind, name));
-        self.subscribers.len() as u64
+        self.subscribers.count() as u64
     }
 
     pub fn tell(&self, mailing: &mut Mailing, notice: &Frame) {
-        let subscribers = self.subscribers.values();
+        let subscribers = self.subscribers.all().iter();
         (subscribers
             .clone()
             .flat_map(|subscriber| &subscriber.throttle))

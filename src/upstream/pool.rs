@@ -13,10 +13,12 @@ mod seating;
 mod waiters;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
+
+use indexmap::IndexMap;
 
 pub use self::report::{ConnectionState, ConnectionStats, PoolStats, Timeouts};
 use self::{
@@ -113,7 +115,8 @@ pub struct Pool {
     topology: Arc<Topology>,
     /// When the event in hand happened.
     now: Instant,
-    entries: HashMap<Target, Entry>,
+    /// Dense, where half of a `HashMap` of such large values can be empty.
+    entries: IndexMap<Target, Entry>,
     links: BTreeMap<LinkId, Link>,
     /// Targets without a slot. No queue is empty.
     queues: BTreeMap<Need, BTreeMap<Ticket, Target>>,
@@ -139,7 +142,7 @@ impl Pool {
             max_waiting,
             topology: Arc::default(),
             now,
-            entries: HashMap::new(),
+            entries: IndexMap::new(),
             links: BTreeMap::new(),
             queues: BTreeMap::new(),
             waiters: BTreeMap::new(),
@@ -246,7 +249,7 @@ impl Pool {
     /// wanted, tells holders and waiters what that means to them, and keeps the counts.
     fn change<R>(&mut self, target: &Target, edit: impl FnOnce(&mut Self, &mut Entry) -> R) -> R {
         self.serial += 1;
-        let (target, mut entry) = (self.entries.remove_entry(target))
+        let (target, mut entry) = (self.entries.swap_remove_entry(target))
             .unwrap_or_else(|| (target.clone(), Entry::new(self.serial)));
         self.queued_waiters -= entry.queued_waiters();
         self.interrupted -= usize::from(entry.is_interrupted());
