@@ -1,13 +1,6 @@
 //! Which Redis nodes there are, and which of them serves each target.
 
-use std::{
-    collections::BTreeSet,
-    fmt,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::RangeInclusive,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, fmt, ops::RangeInclusive, sync::Arc, time::Duration};
 
 use crate::target::{Kind, Target};
 
@@ -20,6 +13,17 @@ pub const HANDOVER: Duration = Duration::from_millis(250);
 
 pub fn hash_slot(name: &str) -> u16 {
     redis_protocol::redis_keyslot(name.as_bytes())
+}
+
+/// SplitMix64's mix of the two. Gateways of different builds must agree on it, which the standard
+/// library's hashers do not promise.
+fn affinity(node: &Node, slot: u16) -> u64 {
+    let mut bits = [hash_slot(&node.host), node.port, slot]
+        .into_iter()
+        .fold(0, |bits, part| bits << 16 | u64::from(part));
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
 }
 
 /// A server's address. Cheap to clone.
@@ -145,9 +149,7 @@ impl Topology {
             return run.contains(&hash_slot).then_some(node);
         }
         // Rendezvous hashing: every gateway picks the same node, and resharding changes nothing.
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        self.carriers()
-            .max_by_key(|node| hasher.hash_one((hash_slot, node)))
+        self.carriers().max_by_key(|node| affinity(node, hash_slot))
     }
 
     /// Why some targets have no home, if any have none.
@@ -216,6 +218,15 @@ mod tests {
             assert!(homes.iter().filter(|home| **home == port).count() > 60);
         }
         assert_eq!(homes, channel_homes(&thirds(17)));
+    }
+
+    /// A change would let old and new gateways publish one channel through two nodes.
+    #[test]
+    fn homes_are_the_same_in_every_build() {
+        assert_eq!(
+            channel_homes(&thirds(5000))[..12],
+            [1, 2, 1, 1, 1, 2, 3, 3, 2, 1, 3, 2]
+        );
     }
 
     #[test]
