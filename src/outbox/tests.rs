@@ -1,3 +1,5 @@
+use std::io;
+
 use futures_util::FutureExt;
 use tokio::{io::AsyncReadExt, net::TcpListener};
 

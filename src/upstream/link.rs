@@ -256,6 +256,7 @@ fn deliver(sink: &dyn Sink, message: &Message<'_>) {
         return;
     };
     match message.payload {
+        // Sentinels talk to each other here, and a pattern must not show browsers their addresses.
         _ if message.channel.starts_with(b"__sentinel__:") => {}
         Some(payload) => sink.message(message.kind, name, message.channel, payload),
         None => sink.oversized(message.kind, name, message.channel),

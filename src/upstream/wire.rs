@@ -2,6 +2,7 @@
 //! colon in a log line or an error.
 
 mod connection;
+mod credentials;
 pub(crate) mod decoder;
 mod dialer;
 mod tls;

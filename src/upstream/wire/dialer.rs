@@ -1,18 +1,19 @@
 //! Opening a connection: TCP, TLS, credentials, and a look at what answered.
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
     Connection, Reply,
     connection::Stream,
+    credentials::{self, Credentials},
     field, text,
     tls::{self, Tls},
 };
 use crate::{
-    setting::{Secret, Span},
-    upstream::{RedisSettings, RedisUrl, refusal::without_arguments, topology::Node, url::Login},
+    setting::Span,
+    upstream::{RedisSettings, RedisUrl, refusal::without_arguments, topology::Node},
 };
 
 /// What a server says that it is.
@@ -24,12 +25,6 @@ pub enum Mode {
     Sentinel,
     /// Before Redis 6 there is no HELLO to ask with.
     Unstated,
-}
-
-struct Credentials {
-    /// Empty for the default user.
-    user: String,
-    password: Secret,
 }
 
 pub struct Dialer {
@@ -53,8 +48,8 @@ impl Dialer {
     ) -> Result<Self, String> {
         Ok(Self {
             tls: Tls::new(url.tls, settings)?,
-            redis: redis_credentials(&url.login, settings)?,
-            sentinel: sentinel_credentials(url, settings)?,
+            redis: credentials::for_redis(&url.login, settings)?,
+            sentinel: credentials::for_sentinels(url, settings)?,
             primary_only: url.master.is_some(),
             timeout: settings.command_timeout.0,
             max_payload,
@@ -188,110 +183,5 @@ impl Dialer {
             (Some(_), _) => Mode::Primary,
             (None, _) => Mode::Unstated,
         })
-    }
-}
-
-fn redis_credentials(
-    login: &Login,
-    settings: &RedisSettings,
-) -> Result<Option<Credentials>, String> {
-    let Some(path) = &settings.password_file else {
-        let (user, password) = match login.clone() {
-            Login::None => return Ok(None),
-            Login::Pair(user, password) if user.is_empty() && password.expose().is_empty() => {
-                return Ok(None);
-            }
-            Login::Word(password) => (String::new(), password),
-            Login::Pair(user, password) => (user, password),
-        };
-        return Ok(Some(Credentials { user, password }));
-    };
-    let user = match login {
-        Login::None => String::new(),
-        Login::Word(user) => user.expose().into(),
-        Login::Pair(user, password) if password.expose().is_empty() => user.clone(),
-        Login::Pair(..) => {
-            return Err(
-                "redis.url holds a password and redis.password_file is set: keep one".into(),
-            );
-        }
-    };
-    let fault = |cause: &dyn std::fmt::Display| {
-        format!(
-            "redis.password_file: cannot use {}: {cause}",
-            path.display()
-        )
-    };
-    let content = fs::read_to_string(path).map_err(|error| fault(&error))?;
-    // Editors add a final line break, and some a byte-order mark.
-    match content
-        .trim_start_matches('\u{feff}')
-        .trim_end_matches(['\r', '\n'])
-    {
-        "" => Err(fault(&"it is empty")),
-        password => {
-            let password = Secret::new(password);
-            Ok(Some(Credentials { user, password }))
-        }
-    }
-}
-
-fn sentinel_credentials(
-    url: &RedisUrl,
-    settings: &RedisSettings,
-) -> Result<Option<Credentials>, String> {
-    match (&settings.sentinel_username, &settings.sentinel_password) {
-        (None, None) => Ok(None),
-        (Some(_), None) => Err("redis.sentinel_username needs redis.sentinel_password".into()),
-        _ if url.master.is_none() => {
-            Err("redis.sentinel_password is set, but redis.url is not redis+sentinel://".into())
-        }
-        (user, Some(password)) => Ok(Some(Credentials {
-            user: user.clone().unwrap_or_default(),
-            password: password.clone(),
-        })),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn credentials(url: &str, file: Option<&str>) -> Result<(String, String), String> {
-        let directory = tempfile::tempdir().unwrap();
-        let path = directory.path().join("password");
-        let settings = RedisSettings {
-            password_file: file.map(|content| fs::write(&path, content).map(|()| path).unwrap()),
-            ..RedisSettings::default()
-        };
-        let login = url.parse::<RedisUrl>().unwrap().login;
-        let Credentials { user, password } = redis_credentials(&login, &settings)?.unwrap();
-        Ok((user, password.expose().into()))
-    }
-
-    #[test]
-    fn a_password_file_is_read_as_editors_save_it() {
-        for content in ["a b ", "a b \n", "\u{feff}a b \r\n"] {
-            let expected = Ok(("me".into(), "a b ".into()));
-            assert_eq!(credentials("redis://me@h", Some(content)), expected);
-        }
-        assert!(
-            credentials("redis://h", Some("\n"))
-                .unwrap_err()
-                .contains("empty")
-        );
-        assert!(
-            credentials("redis://:a@h", Some("b"))
-                .unwrap_err()
-                .contains("keep one")
-        );
-    }
-
-    #[test]
-    fn a_lone_word_is_the_password_as_for_redis_cli() {
-        assert_eq!(
-            credentials("redis://word@h", None),
-            Ok(("".into(), "word".into()))
-        );
     }
 }
