@@ -15,9 +15,13 @@ use tokio::sync::Notify;
 
 use super::{Frame, Outbox, QueueLimits, budget::Budget};
 
-/// Sockets taken from each lane between yields. Publishes arrive during a yield, so under load
-/// each socket's batch grows with no timer.
-const SOCKETS_PER_TURN: usize = 32;
+/// Sockets taken from the crowd between yields. Publishes arrive during a yield, so under load each
+/// socket's batch grows with no timer. Few, since a publish through Redis needs several yields.
+const CROWD_PER_TURN: usize = 8;
+
+/// Sockets taken from the express lane: enough to keep up with the publishes of one yield, since
+/// waiting would add little to these sockets' batches.
+const EXPRESS_PER_TURN: usize = 128;
 
 /// A mailing to at most this many clients takes the express lane, so that a quiet channel does not
 /// wait behind a crowded one.
@@ -111,7 +115,7 @@ impl Sweepers {
 
     /// One sweeper's life. Run one for each worker thread.
     pub async fn run(self: Arc<Self>) {
-        let mut turn = Vec::with_capacity(2 * SOCKETS_PER_TURN);
+        let mut turn = Vec::with_capacity(EXPRESS_PER_TURN + CROWD_PER_TURN);
         loop {
             self.work.notified().await;
             loop {
@@ -130,8 +134,11 @@ impl Sweepers {
     /// Returns whether any outbox is still listed.
     fn take_turn(&self, turn: &mut Vec<Listing>) -> bool {
         let lanes = &mut *self.lanes.lock();
-        for lane in [&mut lanes.express, &mut lanes.crowd] {
-            turn.extend(lane.drain(..lane.len().min(SOCKETS_PER_TURN)));
+        for (lane, most) in [
+            (&mut lanes.express, EXPRESS_PER_TURN),
+            (&mut lanes.crowd, CROWD_PER_TURN),
+        ] {
+            turn.extend(lane.drain(..lane.len().min(most)));
         }
         lanes.last_turn = lanes.mailed;
         if self.is_behind() && lanes.backlog() <= self.max_backlog {
