@@ -84,8 +84,7 @@ impl<'a> Crowd<'a> {
     /// Starts a few more clients, advances others, and says whether all are subscribed.
     fn join(&mut self) -> io::Result<bool> {
         for i in (self.clients.len()..self.args.subscribers as usize).take(CLIENTS_PER_TURN) {
-            let mut stream = TcpStream::connect(self.args.addr)?;
-            socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
+            let mut stream = net::begin_connecting(self.args.addr, i)?;
             let both = Interest::READABLE | Interest::WRITABLE;
             self.poll.registry().register(&mut stream, Token(i), both)?;
             self.clients.push(Client {
