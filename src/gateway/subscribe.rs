@@ -70,7 +70,7 @@ impl Gateway {
         let Some(upstream) = &self.upstream else {
             return Ok(Some(Supply(None)));
         };
-        // So that Redis never gets a pattern that the broker would refuse.
+        // Spares Redis a pattern that the broker would refuse as things stand. Joining checks again.
         self.router.broker.check_room_for(target)?;
         Ok((upstream.join(self.source_of(target))).map(|lease| Supply(Some(Box::new(lease)))))
     }
@@ -79,6 +79,10 @@ impl Gateway {
         let Some(upstream) = &self.upstream else {
             return Ok(Supply(None));
         };
+        // A subscribe may have waited only for its client's publishes, and then needs no turn.
+        if let Some(supply) = self.supply_at_once(target)? {
+            return Ok(supply);
+        }
         // Boxed, since it is large and brief, and a whole pool's worth of subscribes may wait below.
         let permit = Box::pin(self.admit(Route::Subscribe, caller)).await?;
         let lease = upstream.subscribe(self.source_of(target).clone()).await?;
