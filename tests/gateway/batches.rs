@@ -50,6 +50,7 @@ async fn one_malformed_item_refuses_the_whole_batch(setup: Setup) {
         json!({"channel": "a", "data": "not base64!", "encoding": "base64"}),
         json!({"channel": "a", "data": 1, "encoding": "base64"}),
         json!({"channel": "a", "data": "00", "encoding": "hex"}),
+        json!({"channel": "a", "data": (0..129).fold(json!(1), |inner, _| json!([inner]))}),
         json!(["a", "x"]),
         json!("text"),
         Value::Null,
