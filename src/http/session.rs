@@ -30,6 +30,10 @@ use crate::{
     target::Target,
 };
 
+/// A client lets others run after this many commands. When a crowd subscribes at once, Redis's
+/// answers then keep up, and few subscribes wait in memory.
+const COMMANDS_PER_TURN: u8 = 16;
+
 /// A subscriber whose handshake is about to be answered.
 pub struct Arrival {
     pub transport: Transport,
@@ -73,6 +77,7 @@ impl Arrival {
             reader: Reader::new(&released.unread),
             account: InputAccount::default(),
             pace: Pace::default(),
+            commands_this_turn: 0,
             last_ping: Instant::now(),
         });
         gateway.connections.spawn(session.run());
@@ -86,6 +91,7 @@ struct Session {
     reader: Reader,
     account: InputAccount,
     pace: Pace,
+    commands_this_turn: u8,
     last_ping: Instant,
 }
 
@@ -207,7 +213,11 @@ impl Session {
         }
         // Replies are work for the sweepers too, and one read can hold hundreds of commands.
         self.gateway.sweepers.room().await;
-        tokio::task::consume_budget().await;
+        self.commands_this_turn += 1;
+        if self.commands_this_turn == COMMANDS_PER_TURN {
+            self.commands_this_turn = 0;
+            tokio::task::yield_now().await;
+        }
         match message {
             Message::Text(text) => self.client.receive(text).await,
             Message::Ping(payload) => self.outbox.send(Frame::control(Control::Pong, &payload)),
