@@ -80,8 +80,9 @@ impl Gateway {
             history: History::new(&values.history)?,
             sweepers: sweepers.clone(),
         });
-        let connect = |_| {
+        let connect = |url| {
             Upstream::start(
+                url,
                 &values.redis,
                 limits.max_payload.0,
                 router.clone(),

@@ -97,12 +97,12 @@ pub struct Upstream {
 impl Upstream {
     /// Starts on the current runtime. Fails for unusable settings or files, not for an absent Redis.
     pub fn start(
+        url: &RedisUrl,
         settings: &RedisSettings,
         max_payload: usize,
         sink: Arc<dyn Sink>,
         journal: Arc<Journal>,
     ) -> Result<Self, String> {
-        let url = settings.url.as_ref().ok_or("redis.url is not set")?;
         let context = Arc::new(Context {
             dialer: Dialer::new(url, settings, max_payload)?,
             atlas: Atlas::default(),
