@@ -3,13 +3,15 @@
 //! Other queues need no account: the sweepers' backlog bounds them.
 
 use std::{
+    collections::HashMap,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Outbox;
@@ -20,6 +22,8 @@ pub struct Budget {
     limit: usize,
     used: AtomicUsize,
     overdrawn: Notify,
+    /// The payloads that are charged for, by address and length.
+    payloads: Mutex<HashMap<(usize, usize), Weak<PayloadCharge>>>,
 }
 
 impl Budget {
@@ -28,6 +32,7 @@ impl Budget {
             limit,
             used: AtomicUsize::new(0),
             overdrawn: Notify::new(),
+            payloads: Mutex::default(),
         })
     }
 
@@ -42,6 +47,19 @@ impl Budget {
         };
         charge.add(bytes);
         charge
+    }
+
+    /// One charge for `payload`, however many frames share it. Keep the payload alive as long.
+    pub(super) fn charge_payload(self: &Arc<Self>, payload: &[u8]) -> Arc<PayloadCharge> {
+        let key = (payload.as_ptr().addr(), payload.len());
+        let mut payloads = self.payloads.lock();
+        let known = payloads.entry(key).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let charge = self.charge(payload.len());
+            let new = Arc::new(PayloadCharge { key, charge });
+            *known = Arc::downgrade(&new);
+            new
+        })
     }
 
     /// Whenever the budget is overdrawn, closes stalled clients, furthest behind first.
@@ -86,5 +104,20 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.budget.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+pub(super) struct PayloadCharge {
+    key: (usize, usize),
+    charge: Charge,
+}
+
+impl Drop for PayloadCharge {
+    fn drop(&mut self) {
+        let mut payloads = self.charge.budget.payloads.lock();
+        // Another frame may have charged for the payload anew by now.
+        if (payloads.get(&self.key)).is_some_and(|known| known.strong_count() == 0) {
+            payloads.remove(&self.key);
+        }
     }
 }

@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
 
 use super::{
     Transport,
-    budget::{Budget, Charge},
+    budget::{Budget, Charge, PayloadCharge},
 };
 
 /// A shorter tail is cheaper to copy than to share.
@@ -36,7 +36,8 @@ struct Parts {
     header: usize,
     /// The same text as a Server-Sent Event, made for the first client that needs it.
     event: OnceLock<Frame>,
-    charge: OnceLock<Charge>,
+    /// For the frame itself, and for its tail.
+    charge: OnceLock<(Charge, Option<Arc<PayloadCharge>>)>,
 }
 
 impl Frame {
@@ -103,7 +104,11 @@ impl Frame {
 
     /// Counts the frame against `budget` for the rest of its life, however many queues hold it.
     pub(super) fn charge_once(&self, budget: &Arc<Budget>) {
-        (self.0.charge).get_or_init(|| budget.charge(self.size() + size_of::<Parts>()));
+        let Parts { tail, charge, .. } = &*self.0;
+        charge.get_or_init(|| {
+            let own = budget.charge(self.size() - tail.len() + size_of::<Parts>());
+            (own, (!tail.is_empty()).then(|| budget.charge_payload(tail)))
+        });
     }
 
     pub fn size(&self) -> usize {

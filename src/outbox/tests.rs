@@ -98,3 +98,21 @@ async fn at_the_write_timeout_a_client_is_kept_if_it_has_read_anything() {
         io::Read::read_exact(&mut reader, &mut [0; 4096]).unwrap();
     }
 }
+
+#[test]
+fn a_payload_counts_once_however_many_frames_carry_it() {
+    const SIZE: usize = 1 << 20;
+    let budget = &sweepers().budget;
+    let (first, second) = (vec![b'1'; SIZE].into(), vec![b'2'; SIZE].into());
+    let charged = |payload| {
+        let frame = Frame::text(b"head", payload);
+        frame.charge_once(budget);
+        frame
+    };
+    let mut frames = vec![charged(&first), charged(&first), charged(&second)];
+    for payloads in [2, 1, 1] {
+        assert_eq!(budget.used() / SIZE, payloads);
+        frames.pop();
+    }
+    assert_eq!(budget.used(), 0);
+}
