@@ -8,6 +8,8 @@ use crate::{
 /// A name, or a prefix written with a `*` after it. Any other character is only text.
 #[derive(Debug)]
 enum Grant {
+    /// `*` alone. Comparing with an empty prefix is surprisingly slow.
+    Everything,
     Name(Box<str>),
     Prefix(Box<str>),
 }
@@ -19,9 +21,10 @@ impl Grant {
         if literal.contains('*') {
             return Err("has a * before its end: a grant is a name, or a prefix and one *".into());
         }
-        if text != "*" {
-            Name::new(literal).map_err(|fault| fault.to_string())?;
+        if text == "*" {
+            return Ok(Self::Everything);
         }
+        Name::new(literal).map_err(|fault| fault.to_string())?;
         Ok(match prefix {
             Some(prefix) => Self::Prefix(prefix.into()),
             None => Self::Name(text.into()),
@@ -42,7 +45,7 @@ impl Grants {
     }
 
     pub fn everything() -> Self {
-        Self([Grant::Prefix("".into())].into())
+        Self([Grant::Everything].into())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,6 +60,7 @@ impl Grants {
             Kind::Channel | Kind::Shard => &target.name,
         };
         self.0.iter().any(|grant| match grant {
+            Grant::Everything => true,
             Grant::Name(name) => !is_pattern && literal == &**name,
             Grant::Prefix(prefix) => literal.starts_with(&**prefix),
         })
