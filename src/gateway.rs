@@ -25,7 +25,7 @@ use crate::{
     config::{Limits, Settings},
     history::History,
     journal::{IncidentKind, Journal},
-    limit::{self, Intake, Party, Permit, Route},
+    limit::{ActiveLimits, Intake, Party, Permit, Route},
     outbox::{QueueLimits, Sweepers},
     problem::{Code, Problem},
     roster::{Roster, Seat},
@@ -43,7 +43,7 @@ const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Gateway {
     pub limits: Limits,
     pub access: Access,
-    pub routes: limit::Limits,
+    pub routes: ActiveLimits,
     pub intake: Arc<Intake>,
     pub sweepers: Arc<Sweepers>,
     pub roster: Arc<Roster>,
@@ -94,7 +94,7 @@ impl Gateway {
             .filter_map(|rule| Some(upstream.as_ref()?.stand(rule.pattern.clone())));
         let origin_of = |path: &str| settings.origin(path);
         Ok(Arc::new(Self {
-            routes: limit::Limits::new(&values.routes, access.shares(), origin_of, journal.clone()),
+            routes: ActiveLimits::new(&values.routes, access.shares(), origin_of, journal.clone()),
             intake: Intake::new(limits.total_input, journal.clone()),
             roster: Roster::new(limits.max_connections.get()),
             work: TaskTracker::new(),

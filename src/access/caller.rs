@@ -186,7 +186,7 @@ impl Caller {
                  opens only publishing and subscribing."
             )),
             Credential::None(_) => unauthorized(format!(
-                "A credential is needed to {action}. Send an API key or a token, as in \
+                "A credential is needed to {action}. Send it as \
                  Authorization: Bearer CREDENTIAL."
             )),
             Credential::Key { name } => forbidden(format!("The key {name:?} may not {action}.")),

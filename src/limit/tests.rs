@@ -30,14 +30,14 @@ fn publish_limit(max_active: usize, max_waiting: usize, timeout_ms: u64) -> Rout
 }
 
 /// The key `busy` has a share of one, set in the environment. All else is from the file.
-fn limits(max_active: usize, max_waiting: usize, timeout_ms: u64) -> Limits {
+fn limits(max_active: usize, max_waiting: usize, timeout_ms: u64) -> ActiveLimits {
     let origin_of = |path: &str| match path {
         "auth.keys.busy.max_active" => Origin::Env,
         _ => Origin::File,
     };
     let settings = publish_limit(max_active, max_waiting, timeout_ms);
     let shares = [("uncapped", 0), ("busy", 1)];
-    Limits::new(&settings, shares, origin_of, Arc::default())
+    ActiveLimits::new(&settings, shares, origin_of, Arc::default())
 }
 
 type Call<'a> = Pin<Box<dyn Future<Output = Result<Permit, Problem>> + Send + 'a>>;
@@ -46,12 +46,12 @@ fn poll(call: &mut Call) -> Poll<Result<Permit, Problem>> {
     call.as_mut().poll(&mut Context::from_waker(Waker::noop()))
 }
 
-fn call<'a>(limits: &'a Limits, party: Party<'a>) -> Call<'a> {
+fn call<'a>(limits: &'a ActiveLimits, party: Party<'a>) -> Call<'a> {
     Box::pin(limits.acquire(Route::Publish, party))
 }
 
 #[track_caller]
-fn waiting<'a>(limits: &'a Limits, party: Party<'a>) -> Call<'a> {
+fn waiting<'a>(limits: &'a ActiveLimits, party: Party<'a>) -> Call<'a> {
     let mut call = call(limits, party);
     assert!(poll(&mut call).is_pending());
     call
@@ -73,7 +73,7 @@ fn refused(mut call: Call) -> Problem {
     }
 }
 
-fn stats(limits: &Limits) -> RouteStats {
+fn stats(limits: &ActiveLimits) -> RouteStats {
     limits.stats()["publish"].clone()
 }
 
@@ -99,7 +99,7 @@ async fn a_refusal_says_which_limit_it_met_and_who_set_it() {
 fn a_timeout_of_zero_refuses_at_once_and_is_journalled() {
     let journal = Arc::<Journal>::default();
     let settings = publish_limit(1, 9, 0);
-    let limits = Limits::new(&settings, [], |_| Origin::Default, journal.clone());
+    let limits = ActiveLimits::new(&settings, [], |_| Origin::Default, journal.clone());
     let _held = admitted(call(&limits, Anyone));
     let problem = refused(call(&limits, Anyone));
     assert_eq!(problem.code, Code::ActiveLimit);

@@ -13,7 +13,10 @@ use std::time::SystemTime;
 
 use jsonwebtoken::{EncodingKey, Header};
 
-use crate::support::*;
+use crate::{
+    active_limits::{start_upload, wait_for_route},
+    support::*,
+};
 
 const KEY: &str = "key-0123456789abcdef";
 const ADMIN_KEY: &str = "admin-0123456789abcdef";
@@ -42,17 +45,6 @@ fn token(grants: Value) -> String {
 
 fn auth(token: &str) -> Value {
     json!({"type": "auth", "token": token})
-}
-
-/// Starts a publish whose body never comes, and which so keeps its turn or its place in the queue.
-async fn stall_upload(gateway: &Gateway, credential: &str) -> RawSocket {
-    let mut socket = gateway.raw().await;
-    let headers = [
-        "Content-Length: 1",
-        &format!("Authorization: Bearer {credential}"),
-    ];
-    socket.send_head("POST /v1/channels/a", &headers).await;
-    socket
 }
 
 async fn publish_as_admin(gateway: &Gateway, channel: &str, payload: &str) {

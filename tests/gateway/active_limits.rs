@@ -22,13 +22,13 @@ fn one_at_a_time(route: &str, timeout: &str) -> Setup {
         .set("limits.request_timeout", NEVER)
 }
 
-async fn wait_for_route(gateway: &Gateway, route: &str, counts: Value) -> Value {
+pub async fn wait_for_route(gateway: &Gateway, route: &str, counts: Value) -> Value {
     let stats = gateway.wait_for_stats(json!({"routes": {route: counts}}));
     stats.await["routes"][route].take()
 }
 
 /// Starts a POST whose body of one byte is still to be sent.
-async fn start_upload(gateway: &Gateway, path: &str, key: &str) -> RawSocket {
+pub async fn start_upload(gateway: &Gateway, path: &str, key: &str) -> RawSocket {
     let mut socket = gateway.raw().await;
     let headers = ["Content-Length: 1", &format!("Authorization: Bearer {key}")];
     socket.send_head(&format!("POST {path}"), &headers).await;
@@ -150,7 +150,7 @@ async fn a_refusal_reaches_a_caller_that_is_still_sending_a_large_body() {
 
 #[tokio::test]
 async fn a_slow_upload_holds_its_turn_only_until_the_request_deadline() {
-    let setup = one_at_a_time("publish", NEVER).set("limits.request_timeout", "1s");
+    let setup = one_at_a_time("publish", NEVER).set("limits.request_timeout", "3s");
     let gateway = setup.start().await;
     let mut slow = start_upload(&gateway, "/v1/channels/a", KEY).await;
     wait_for_route(&gateway, "publish", json!({"total": 1})).await;

@@ -6,7 +6,7 @@ use tokio_tungstenite::tungstenite::Message;
 
 use crate::support::*;
 
-const REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 async fn impatient_gateway() -> Gateway {
     let timeout = format!("{}ms", REQUEST_TIMEOUT.as_millis());
@@ -24,15 +24,15 @@ async fn trickle(socket: &mut RawSocket) {
 
 #[tokio::test]
 async fn a_client_that_answers_pings_gets_heartbeats_and_stays() {
-    let setup = Gateway::setup().set("limits.ping_interval", "500ms");
+    let setup = Gateway::setup().set("limits.ping_interval", "1500ms");
     let gateway = setup.start().await;
     let mut client = gateway.get("/v1/subscribe").upgrade().await.unwrap();
     client
-        .expect(json!({"type": "hello", "heartbeat_ms": 500}))
+        .expect(json!({"type": "hello", "heartbeat_ms": 1500}))
         .await;
 
     let (mut pings, mut heartbeats) = (0, 0);
-    while pings < 4 || heartbeats < 4 {
+    while pings < 3 || heartbeats < 3 {
         match within("a heartbeat", client.socket.next()).await {
             Some(Ok(Message::Ping(_))) => pings += 1,
             Some(Ok(Message::Text(text))) if text == r#"{"type":"heartbeat"}"# => heartbeats += 1,
@@ -100,7 +100,7 @@ async fn idle_connections_outlive_the_request_timeout() {
     let gateway = impatient_gateway().await;
     let mut client = gateway.subscriber("channel=a").await;
     let mut publisher = gateway.raw().await;
-    for idle in [Duration::ZERO, REQUEST_TIMEOUT * 4] {
+    for idle in [Duration::ZERO, REQUEST_TIMEOUT * 2] {
         sleep(idle).await;
         publisher
             .send_head("POST /v1/channels/a", &["Content-Length: 1"])

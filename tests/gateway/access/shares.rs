@@ -24,10 +24,11 @@ async fn one_users_slow_uploads_leave_the_route_to_others_however_many_tokens_it
     let gateway = four_turns("publish", "10m").start().await;
     let mut uploads = Vec::new();
     for serial in 0..8 {
-        uploads.push(stall_upload(&gateway, &publisher(Some("ann"), serial)).await);
+        uploads
+            .push(start_upload(&gateway, "/v1/channels/a", &publisher(Some("ann"), serial)).await);
     }
-    let counts = json!({"routes": {"publish": {"active": 1, "waiting": 1, "rejected": 6}}});
-    gateway.wait_for_stats(counts).await;
+    let counts = json!({"active": 1, "waiting": 1, "rejected": 6});
+    wait_for_route(&gateway, "publish", counts).await;
 
     let post = |user| {
         gateway
@@ -54,10 +55,8 @@ async fn a_token_without_a_sub_is_a_user_of_its_own() {
     let setup = four_turns("publish", "0s").env("FANWIRE_ROUTES__USER_PERCENT", 10);
     let gateway = setup.start().await;
     let (busy, other) = (publisher(None, 1), publisher(None, 2));
-    let _upload = stall_upload(&gateway, &busy).await;
-    gateway
-        .wait_for_stats(json!({"routes": {"publish": {"active": 1}}}))
-        .await;
+    let _upload = start_upload(&gateway, "/v1/channels/a", &busy).await;
+    wait_for_route(&gateway, "publish", json!({"active": 1})).await;
 
     let post = |token| gateway.post("/v1/channels/a", "x").bearer(token);
     let problem = post(&busy).await.problem(429, "active_limit");
@@ -85,8 +84,8 @@ async fn history_readers_hold_turns_until_they_have_read_and_the_anonymous_leave
     read().bearer(&token(json!({}))).await.ok();
 
     drop(readers);
-    let counts = json!({"routes": {"history": {"active": 0, "total": 4, "failed": 3}}});
-    gateway.wait_for_stats(counts).await;
+    let counts = json!({"active": 0, "total": 4, "failed": 3});
+    wait_for_route(&gateway, "history", counts).await;
     read().await.ok();
 }
 

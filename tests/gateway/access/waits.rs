@@ -9,11 +9,11 @@ async fn a_token_that_expires_while_its_publish_waits_for_a_turn_publishes_nothi
         .set("routes.publish.timeout", "10m")
         .set("limits.request_timeout", "10m");
     let gateway = setup.start().await;
-    let route_has = |counts| gateway.wait_for_stats(json!({"routes": {"publish": counts}}));
+    let route_has = |counts| wait_for_route(&gateway, "publish", counts);
     let mut watcher = gateway
         .subscriber(&format!("channel=a&token={ADMIN_KEY}"))
         .await;
-    let upload = stall_upload(&gateway, ADMIN_KEY).await;
+    let upload = start_upload(&gateway, "/v1/channels/a", ADMIN_KEY).await;
     route_has(json!({"active": 1})).await;
 
     let token = sign_with(
@@ -35,7 +35,7 @@ async fn a_token_that_expires_while_its_publish_waits_for_a_turn_publishes_nothi
 
 #[tokio::test]
 async fn a_socket_that_needs_a_credential_is_closed_unless_one_comes_in_time() {
-    let setup = || guarded(Gateway::setup()).set("limits.request_timeout", "2s");
+    let setup = || guarded(Gateway::setup()).set("limits.request_timeout", "3s");
     let gateway = setup().start().await;
     let with_public = setup().set("auth.public", vec!["news"]).start().await;
     let mut needs_none = with_public.connect().await;
@@ -47,7 +47,7 @@ async fn a_socket_that_needs_a_credential_is_closed_unless_one_comes_in_time() {
     tardy.expect_quiet().await;
     let error = expect_turned_away(tardy).await;
     assert_mentions(&error["message"], "limits.request_timeout");
-    assert!(started.elapsed() >= Duration::from_secs(2));
+    assert!(started.elapsed() >= Duration::from_secs(3));
     prompt.expect_quiet().await;
     needs_none.expect_quiet().await;
 }

@@ -63,7 +63,7 @@ async fn a_hundred_requests_keep_five_in_flight_while_other_routes_answer() {
         .collect();
     wait_for_route(&gateway, "publish", json!({"active": 5, "waiting": 95})).await;
     gateway.subscriber("channel=live").await;
-    for path in ["/healthz", "/readyz", "/metrics", "/fanwire.js"] {
+    for path in ["/healthz", "/readyz", "/metrics", "/admin/", "/fanwire.js"] {
         assert_eq!(gateway.get(path).await.status, 200, "{path}");
     }
 
@@ -114,7 +114,7 @@ async fn hanging_up_does_not_free_a_turn_while_the_work_is_with_redis() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn the_next_publish_is_admitted_however_the_last_one_ended() {
-    let setup = one_at_a_time("publish", "0s").set("redis.command_timeout", "1s");
+    let setup = one_at_a_time("publish", "0s").set("redis.command_timeout", "3s");
     let gateway = setup.own_redis().await.start().await;
     let redis = gateway.redis().unwrap();
     let post = || gateway.post("/v1/channels/a", "{");

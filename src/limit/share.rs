@@ -1,0 +1,87 @@
+//! Who has a share of each route, and which lane their calls take.
+
+use std::{collections::BTreeMap, fmt};
+
+use super::{queue::Lane, settings::Rule};
+use crate::setting::Origin;
+
+/// Who is calling, as far as shares go.
+#[derive(Clone, Copy)]
+pub enum Party<'a> {
+    /// Anyone at all, where there is no access control.
+    Anyone,
+    /// One who brought no credential, where others do.
+    Anonymous,
+    Key(&'a str),
+    /// A token's user: a number that tells it from the others, and its name if it has one.
+    User(u64, Option<&'a str>),
+}
+
+impl fmt::Display for Party<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Anyone | Self::Anonymous => f.write_str("callers without a credential"),
+            Self::Key(key) => write!(f, "the key {key:?}"),
+            Self::User(_, Some(name)) => write!(f, "the user {:?}", format!("{name:.64}")),
+            Self::User(_, None) => f.write_str("a token without a sub"),
+        }
+    }
+}
+
+/// One API key's own cap, which applies to each route separately.
+struct KeyShare {
+    key: String,
+    max_active: usize,
+    setting: String,
+    origin: Origin,
+}
+
+pub(super) struct Shares {
+    /// Sorted by key, which is also the order of their lanes.
+    keys: Vec<KeyShare>,
+}
+
+impl Shares {
+    pub fn new<'a>(
+        key_caps: impl IntoIterator<Item = (&'a str, usize)>,
+        origin_of: impl Fn(&str) -> Origin,
+    ) -> Self {
+        let keys = (BTreeMap::from_iter(key_caps).into_iter())
+            .filter(|(_, max_active)| *max_active > 0)
+            .map(|(key, max_active)| {
+                let setting = format!("auth.keys.{key}.max_active");
+                KeyShare {
+                    key: key.into(),
+                    max_active,
+                    origin: origin_of(&setting),
+                    setting,
+                }
+            });
+        Self {
+            keys: keys.collect(),
+        }
+    }
+
+    pub fn key_caps(&self) -> impl Iterator<Item = usize> {
+        self.keys.iter().map(|share| share.max_active)
+    }
+
+    pub fn lane(&self, party: Party) -> Lane {
+        match party {
+            Party::Anyone => Lane::Common,
+            Party::Anonymous => Lane::Anonymous,
+            Party::Key(key) => (self.keys)
+                .binary_search_by_key(&key, |share| &share.key)
+                .map_or(Lane::Common, Lane::Key),
+            Party::User(user, _) => Lane::User(user),
+        }
+    }
+
+    /// The setting that gives `party` a share, if any does, with its origin.
+    pub fn setting(&self, party: Party, rule: &Rule) -> Option<(&str, Origin)> {
+        match self.lane(party) {
+            Lane::Key(key) => Some((&self.keys[key].setting, self.keys[key].origin)),
+            lane => (rule.percent_share(lane)).map(|share| (share.setting, share.origin)),
+        }
+    }
+}
