@@ -27,6 +27,12 @@ async fn malformed_json_is_refused_with_its_line_and_column() {
         assert_mentions(message, "line 3");
         assert_mentions(message, "column 8");
 
+        let latin_1 = gateway.post(path, b"{\n\"a\":\"\xe9\"}").json_typed().await;
+        assert_has(
+            &latin_1.problem(400, "bad_request"),
+            json!({"line": 2, "column": 6}),
+        );
+
         for body in [&b""[..], b"{} {}", b"[1,", b"[\"\xff\"]"] {
             let answer = gateway.post(path, body).json_typed().await;
             answer.problem(400, "bad_request");

@@ -150,7 +150,15 @@ async fn embedded_receivers_are_local_subscriptions() {
 #[tokio::test]
 async fn unknown_routes_and_wrong_methods_get_the_common_error() {
     let gateway = Gateway::start().await;
-    for path in ["/nowhere", "/v1", "/v1/admin/nowhere", "/v2/publish"] {
+    for path in [
+        "/nowhere",
+        "/v1",
+        "/v1/admin/nowhere",
+        "/v2/publish",
+        "/admin/nowhere",
+        "/docs/nowhere",
+        "/docs/%ff",
+    ] {
         gateway.get(path).await.problem(404, "not_found");
     }
     for (method, path, allowed) in [

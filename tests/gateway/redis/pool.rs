@@ -112,6 +112,26 @@ async fn a_waiting_subscribe_holds_up_nothing_and_a_live_target_never_waits() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_live_target_is_joined_without_a_turn_even_behind_a_publish() {
+    let setup = patient(pool_of(1, 1))
+        .set("routes.subscribe.max_active", 1)
+        .set("routes.subscribe.timeout", "0s");
+    let gateway = setup.own_redis().await.start().await;
+    let mut holder = gateway.subscriber("channel=live").await;
+    holder.send(subscribe("channel", "takes the turn")).await;
+    wait_for_waiters(&gateway, 1).await;
+
+    let mut client = gateway.connect().await;
+    let publish = json!({"type": "publish", "channel": "live", "data": "x"});
+    client
+        .send_all([publish, subscribe("channel", "live")])
+        .await;
+    client.expect(json!({"type": "published"})).await;
+    client.expect(json!({"type": "subscribed"})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn unsubscribing_cancels_a_waiting_subscribe() {
     let setup = pool_of(1, 1).set("redis.subscribe_timeout", "1h");
     let gateway = setup.own_redis().await.start().await;
