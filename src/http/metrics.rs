@@ -68,12 +68,13 @@ struct Page<'a>(DescriptorEncoder<'a>);
 
 impl Page<'_> {
     #[rustfmt::skip]
-    fn traffic(&mut self, Stats { clients, broker, unready, .. }: &Stats) -> fmt::Result {
+    fn traffic(&mut self, Stats { clients, input_bytes, broker, unready, .. }: &Stats) -> fmt::Result {
         let closed = clients.closed.iter().map(|(ending, count)| (label(ending), counter(*count)));
         self.one("ready", "1 while /readyz?strict passes.", gauge(unready.is_none().into()))?;
         self.one("clients_connected", "WebSocket and SSE clients.", gauge(clients.connected))?;
         self.by("reason", "clients_closed", "Connections that have ended.", closed)?;
         self.one("clients_queued_bytes", "Held for clients whose sockets refuse bytes.", gauge(clients.queued_bytes))?;
+        self.one("clients_input_bytes", "Sent by WebSocket clients and yet to run.", gauge(*input_bytes))?;
         self.one("broker_channels", "Channels with a subscriber.", gauge(broker.channels))?;
         self.one("broker_patterns", "Patterns with a subscriber.", gauge(broker.patterns))?;
         self.one("broker_shards", "Shard channels with a subscriber.", gauge(broker.shards))?;

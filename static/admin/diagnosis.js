@@ -137,16 +137,24 @@ function poolPressure({ slots_used: used, slots_total: total }, waiting) {
 function routePressure({ routes }) {
   const queued = Object.entries(routes).filter(([, route]) => route.waiting > 0);
   return queued.map(([name, { active, max_active, waiting }]) => {
-    const isFull = max_active > 0 && active >= max_active;
     const calls = `${plural(waiting, "call")} waiting`;
-    const href = linkToSetting(isFull ? `routes.${name}.max_active` : "auth.keys");
+    if (max_active > 0 && active >= max_active) {
+      const href = linkToSetting(`routes.${name}.max_active`);
+      return {
+        tone: "warning",
+        headline: `The ${name} route is full: ${calls}`,
+        detail: `${count(active)} of ${plural(max_active, "call")} active. Those that wait too long get a 429.`,
+        actions: [{ label: `Raise the ${name} limit`, href }],
+      };
+    }
     return {
       tone: "warning",
-      headline: isFull ? `The ${name} route is full: ${calls}` : `A key is at its limit: ${calls}`,
-      detail: isFull
-        ? `${count(active)} of ${plural(max_active, "call")} active. Those that wait too long get a 429.`
-        : `The ${name} route has room, but a key's own max_active holds its calls back.`,
-      actions: [{ label: isFull ? `Raise the ${name} limit` : "See the keys", href }],
+      headline: `A caller is at its share: ${calls}`,
+      detail: `The ${name} route has room, but the share of a key, a user or anonymous callers holds their calls back.`,
+      actions: [
+        { label: "See the shares", href: linkToSetting("routes.user_percent") },
+        { label: "See the keys", href: linkToSetting("auth.keys") },
+      ],
     };
   });
 }

@@ -30,7 +30,7 @@ test("the pool warns from 90% full", () => {
   assert.deepEqual(headlines(cluster([9, 9], 0)), ["Pool 90% full"]);
 });
 
-test("calls that wait on a route with room are put down to a key", () => {
+test("calls that wait on a route with room are put down to a share", () => {
   const stats = cluster([1, 1], 0, { publish: { active: 2, max_active: 1024, waiting: 3 } });
-  assert.deepEqual(headlines(stats), ["A key is at its limit: 3 calls waiting"]);
+  assert.deepEqual(headlines(stats), ["A caller is at its share: 3 calls waiting"]);
 });

@@ -121,8 +121,10 @@ test("an invalid change is refused whole, naming the field and keeping what was 
   await hasFocus(page, '[name="routes.batch.timeout"][aria-invalid=true]');
   assert.equal(await live("routes.publish.max_active"), 1024);
 
+  await setting(page, "routes.user_percent").fill("10");
   await enter(setting(page, "routes.batch.timeout"), "500 ms");
-  await shows(page, "#settings-outcome", "Applied 2 changes, until restart");
+  await shows(page, "#settings-outcome", "Applied 3 changes, until restart");
+  assert.equal(await live("routes.user_percent"), 10);
   assert.equal(await live("routes.publish.max_active"), 2000);
   assert.equal(await live("routes.batch.timeout"), "500ms");
 

@@ -21,6 +21,11 @@ const POOL_SETTINGS = {
   "redis.subscribe_timeout": "How long a subscribe may wait.",
 };
 
+const SHARE_SETTINGS = {
+  "routes.user_percent": "The part of each route that one token's user may have. 100 is no cap.",
+  "routes.anonymous_percent": "The same, for all callers without a credential together.",
+};
+
 const ROUTE_SETTINGS = ["max_active", "max_waiting", "timeout"];
 
 /** @param {Origin} origin */
@@ -44,19 +49,21 @@ export function liveSettings(config, hasPool) {
     });
     return h("div.editor", {}, input, originTag(origin));
   };
-  const poolRows = Object.entries(POOL_SETTINGS).map(([path, meaning]) =>
-    h(
-      "div.setting",
-      {},
-      h("label", { for: path }, name(path), h("span", {}, meaning)),
-      editor(path),
-    ),
-  );
+  /** @param {Record<string, string>} meanings */
+  const rows = (meanings) =>
+    Object.entries(meanings).map(([path, meaning]) =>
+      h(
+        "div.setting",
+        {},
+        h("label", { for: path }, name(path), h("span", {}, meaning)),
+        editor(path),
+      ),
+    );
   const routes = Object.keys(config).flatMap(
     (path) => path.match(/^routes\.(\w+)\.max_active$/)?.[1] ?? [],
   );
   return [
-    hasPool && h("fieldset", {}, h("legend", {}, "Redis pool"), ...poolRows),
+    hasPool && h("fieldset", {}, h("legend", {}, "Redis pool"), ...rows(POOL_SETTINGS)),
     h(
       "fieldset",
       {},
@@ -75,6 +82,7 @@ export function liveSettings(config, hasPool) {
           cell: (/** @type {string} */ route) => editor(`routes.${route}.${title}`),
         })),
       ]),
+      ...rows(SHARE_SETTINGS),
     ),
   ];
 }

@@ -48,6 +48,8 @@ async fn unfinished_messages_give_way_to_a_newcomer_oldest_first() {
     wait_for_held(&gateway, 1).await;
     let part_sent = stalled(&gateway, WHOLE_TEXT, 2 * LARGE, LARGE).await;
     wait_for_held(&gateway, 2).await;
+    let metrics = gateway.get("/metrics").await;
+    assert_mentions(metrics.text(), "fanwire_clients_input_bytes 80028");
 
     let mut newcomer = gateway.connect().await;
     assert_eq!(newcomer.ask(publish(LARGE)).await["type"], "published");
