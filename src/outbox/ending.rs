@@ -38,7 +38,7 @@ impl Ending {
             Self::UnfinishedMessage => (1008, "message left unfinished (limits.request_timeout)"),
             Self::FrameTooLarge => (1009, "frame too large (limits.max_payload)"),
             Self::TooMuchInput => (1013, "too much input: try again later (limits.total_input)"),
-            Self::Unauthorized => (4001, "bad or expired credential"),
+            Self::Unauthorized => (4001, "missing, bad or expired credential"),
             Self::Disconnected => (4003, "disconnected by an admin: do not reconnect"),
             Self::NoPong => (4002, "no pong for two intervals (limits.ping_interval)"),
             Self::SlowConsumer => (
