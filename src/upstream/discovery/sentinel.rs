@@ -174,10 +174,14 @@ impl Council {
 }
 
 impl Minutes {
-    /// The primary to change to, if any. An older epoch is believed only once the current primary
-    /// is `unusable`, as after the Sentinels have been set up afresh.
+    /// The primary to change to, if any. While a Sentinel that may know of a later epoch is not
+    /// answering, an older one is believed only once the current primary is `unusable`.
     fn adopt(&mut self, unusable: Option<&Node>) -> Option<Node> {
         let Opinion { epoch, primary } = self.verdict()?;
+        // Epochs start again when the Sentinels are set up afresh.
+        if self.opinions.iter().all(|word| matches!(word, Some(Ok(_)))) {
+            self.epoch = epoch;
+        }
         if self.primary.as_ref() == Some(&primary) {
             self.epoch = self.epoch.max(epoch);
             return None;
@@ -235,6 +239,19 @@ mod tests {
         assert_eq!(minutes.adopt(None), None);
         assert_eq!(minutes.adopt(Some(&old)), None);
         assert_eq!(minutes.adopt(Some(&new)), Some(old));
+    }
+
+    #[test]
+    fn a_failover_is_followed_after_the_epochs_start_again() {
+        let mut minutes = Minutes::default();
+        let mut all_say = |epoch, port| {
+            let primary = Node::new("h", port);
+            minutes.opinions = vec![Some(Ok(Opinion { epoch, primary })); 3];
+            minutes.adopt(None).map(|primary| primary.port)
+        };
+        assert_eq!(all_say(5, 1), Some(1));
+        assert_eq!(all_say(0, 1), None);
+        assert_eq!(all_say(1, 2), Some(2));
     }
 
     #[test]
