@@ -17,6 +17,14 @@ pub fn literal_suffix(pattern: &str) -> &str {
     }
 }
 
+/// Runs of text that every channel that `pattern` matches must hold, between its literal prefix
+/// and suffix. Only those before any class or escape.
+pub fn literal_infixes(pattern: &str) -> impl Iterator<Item = &str> {
+    let plain = pattern.split(['[', '\\']).next().unwrap_or_default();
+    let middle = &plain[literal_prefix(pattern).len()..plain.len() - literal_suffix(pattern).len()];
+    middle.split(['*', '?']).filter(|run| !run.is_empty())
+}
+
 /// The pattern that matches `text` alone.
 pub fn escape(text: &str) -> String {
     let escaped = |c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c]);

@@ -1,17 +1,20 @@
 //! Finds the patterns that match a channel without trying them all.
 
+mod group;
+
 use std::{
     collections::{BTreeMap, HashMap},
     hash::BuildHasher,
 };
 
 use crate::{glob, target::Name};
+use group::Group;
 
 /// Patterns, grouped by their literal beginning and end.
 #[derive(Default)]
 pub struct PatternIndex {
     /// By a hash of the two, so that a look-up copies neither.
-    groups: HashMap<u64, Vec<Name>>,
+    groups: HashMap<u64, Group>,
     /// How many groups have each pair of lengths: the only ones worth looking up.
     shapes: BTreeMap<Shape, usize>,
 }
@@ -25,7 +28,7 @@ impl PatternIndex {
         if group.is_empty() {
             *self.shapes.entry(shape).or_default() += 1;
         }
-        group.push(pattern);
+        group.insert(pattern);
     }
 
     pub fn remove(&mut self, pattern: &Name) {
@@ -33,7 +36,7 @@ impl PatternIndex {
         let Some(group) = self.groups.get_mut(&key) else {
             return;
         };
-        group.retain(|other| other != pattern);
+        group.remove(pattern);
         if group.is_empty() {
             self.groups.remove(&key);
             match self.shapes.get_mut(&shape) {
@@ -52,7 +55,7 @@ impl PatternIndex {
         (self.shapes.keys())
             .filter(|(prefix, suffix)| prefix + suffix <= channel.len())
             .filter_map(|&shape| self.groups.get(&self.key(channel, shape)))
-            .flatten()
+            .flat_map(|group| group.candidates(channel))
     }
 
     fn place_of(&self, pattern: &str) -> (Shape, u64) {
@@ -87,11 +90,23 @@ mod tests {
         assert_eq!(index.candidates(b"stock.123.456").count(), 2);
     }
 
+    #[test]
+    fn patterns_that_differ_only_in_the_middle_are_not_tried() {
+        let mut index = PatternIndex::default();
+        for number in 0..10_000 {
+            index.insert(Name::new(&format!("*.warehouse.*.{number}.*")).unwrap());
+        }
+        let channel = b"eu.warehouse.7.123.123.price";
+        assert!(index.candidates(channel).count() < 20);
+        let found: Vec<_> = index.matching(channel).map(|name| &**name).collect();
+        assert_eq!(found, ["*.warehouse.*.123.*"]);
+    }
+
     proptest! {
         #[test]
         fn finds_what_trying_each_would(
-            toggled in prop::collection::vec(r"[ab*?\[\]\\]{1,4}", 0..40),
-            channel in "[ab]{1,4}",
+            toggled in prop::collection::vec(r"[ab*?\[\]\\]{1,4}|\*[ab]{1,3}[*?][ab]{0,3}\*", 0..80),
+            channel in "[ab]{1,8}",
         ) {
             let (mut index, mut held) = (PatternIndex::default(), BTreeSet::new());
             for pattern in toggled.iter().map(|text| Name::new(text).unwrap()) {
@@ -106,6 +121,9 @@ mod tests {
             found.sort();
             let matches = |pattern: &&Name| glob::matches(pattern.as_bytes(), channel.as_bytes());
             prop_assert_eq!(found, held.iter().filter(matches).collect::<Vec<_>>());
+
+            held.iter().for_each(|pattern| index.remove(pattern));
+            prop_assert!(index.groups.is_empty() && index.shapes.is_empty());
         }
     }
 }
