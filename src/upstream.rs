@@ -22,7 +22,11 @@ mod topology;
 mod url;
 pub(crate) mod wire;
 
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -54,10 +58,11 @@ use crate::{
 /// [`Upstream`] nor drop a [`Lease`].
 pub trait Sink: Send + Sync + 'static {
     /// `name` is the subscription's. `channel` is where it was published, and may not be UTF-8.
-    fn message(&self, kind: Kind, name: &str, channel: &[u8], payload: &[u8]);
+    /// Returns how many subscriptions it reached.
+    fn message(&self, kind: Kind, name: &str, channel: &[u8], payload: &[u8]) -> u64;
     /// A message was skipped for its size.
     fn oversized(&self, kind: Kind, name: &str, channel: &[u8]);
-    /// Asked after each message. The connection reads no further until the future is done.
+    /// Asked after each message. The connection passes on no more until the future is done.
     fn congestion(&self) -> Option<BoxFuture<'_, ()>>;
     /// A leased target has lost Redis.
     fn interrupted(&self, target: &Target);
@@ -72,6 +77,8 @@ struct Context {
     dialer: Dialer,
     atlas: Atlas,
     journal: Arc<Journal>,
+    /// The weight of the messages that have been read, and wait for the sink.
+    held_bytes: AtomicUsize,
     command_timeout: Duration,
     ping_interval: Duration,
     runtime: Handle,
@@ -107,6 +114,7 @@ impl Upstream {
             dialer: Dialer::new(url, settings, max_payload)?,
             atlas: Atlas::default(),
             journal,
+            held_bytes: AtomicUsize::new(0),
             command_timeout: settings.command_timeout.0,
             ping_interval: settings.ping_interval.0,
             runtime: Handle::current(),

@@ -77,9 +77,9 @@ impl Router {
 }
 
 impl Sink for Router {
-    fn message(&self, kind: Kind, name: &str, channel: &[u8], payload: &[u8]) {
+    fn message(&self, kind: Kind, name: &str, channel: &[u8], payload: &[u8]) -> u64 {
         let (rule, audience) = self.addressees(kind, name, channel);
-        self.deliver(rule, audience, channel, &Body::encode(payload));
+        self.deliver(rule, audience, channel, &Body::encode(payload))
     }
 
     fn oversized(&self, kind: Kind, name: &str, channel: &[u8]) {

@@ -1,5 +1,7 @@
 //! One subscriber connection: sends the pool's commands, matches Redis's replies to them, and
-//! hands messages straight to the sink.
+//! passes messages on.
+
+mod inbox;
 
 use std::{collections::VecDeque, convert::Infallible, pin::pin, sync::Arc};
 
@@ -10,13 +12,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use self::inbox::Inbox;
 use super::{
-    Sink,
     driver::Driver,
     health::{Backoff, Health},
     pool::{Command, Event, LinkId},
     topology::Node,
-    wire::{self, Connection, Incoming, Message, Progress, Reply},
+    wire::{self, Connection, Incoming, Progress, Reply},
 };
 use crate::target::{Kind, Target};
 
@@ -75,6 +77,8 @@ struct Session<'a> {
     driver: &'a Arc<Driver>,
     id: LinkId,
     connection: Connection,
+    /// What it holds is dropped with a broken connection, whose targets all get a gap.
+    inbox: Inbox<'a>,
     owed: VecDeque<Owed>,
     /// Since when Redis has owed the next reply, or has been quiet if it owes none.
     since: Instant,
@@ -88,6 +92,7 @@ impl<'a> Session<'a> {
             driver,
             id,
             connection,
+            inbox: Inbox::new(&*driver.sink, &driver.context.held_bytes),
             owed: VecDeque::new(),
             since: Instant::now(),
             heard: Instant::now(),
@@ -118,6 +123,8 @@ impl<'a> Session<'a> {
                         self.receive().await?;
                     }
                 }
+                // After reading, which finds the quiet targets' messages behind a backlog.
+                () = self.inbox.resume() => {}
                 () = &mut timer => {}
             }
             if Instant::now() >= self.deadline() {
@@ -167,17 +174,11 @@ impl<'a> Session<'a> {
     /// Acts on all that has been read.
     async fn receive(&mut self) -> Result<(), String> {
         let began = Instant::now();
-        let sink = &*self.driver.sink;
         // Any bytes show life, as well as a pong would, but another reply is still owed.
         let mut satisfied = matches!(self.owed.front(), None | Some(Owed::Ping));
         while let Some(incoming) = self.connection.next()? {
             match incoming {
-                Incoming::Message(message) => {
-                    deliver(sink, &message);
-                    if let Some(relief) = sink.congestion() {
-                        relief.await;
-                    }
-                }
+                Incoming::Message(message) => self.inbox.receive(&message).await,
                 Incoming::Reply(reply) => satisfied |= self.take_reply(&reply)?,
             }
         }
@@ -202,6 +203,7 @@ impl<'a> Session<'a> {
             (_, _, Some("sunsubscribe")) => {
                 // The pool ignores this for a shard that it is unsubscribing.
                 if let Some(Ok(target)) = subject.map(|name| Target::new(Kind::Shard, name)) {
+                    self.inbox.forget(&target);
                     self.driver.handle(Event::Evicted(self.id, target));
                 }
                 return Ok(false);
@@ -216,6 +218,7 @@ impl<'a> Session<'a> {
                 Some(Event::Subscribed(self.id, target.clone()))
             }
             (Some(Owed::Unsubscribe(target)), _, Some("pong")) if subject == Some(FENCE) => {
+                self.inbox.forget(target);
                 Some(Event::Unsubscribed(self.id, target.clone()))
             }
             // The hash slot has left, and the subscription with it.
@@ -247,18 +250,5 @@ fn verbs(kind: Kind) -> (&'static str, &'static str) {
         Kind::Channel => ("SUBSCRIBE", "UNSUBSCRIBE"),
         Kind::Pattern => ("PSUBSCRIBE", "PUNSUBSCRIBE"),
         Kind::Shard => ("SSUBSCRIBE", "SUNSUBSCRIBE"),
-    }
-}
-
-fn deliver(sink: &dyn Sink, message: &Message<'_>) {
-    // The name is one that was subscribed to, so it is UTF-8.
-    let Ok(name) = str::from_utf8(message.name) else {
-        return;
-    };
-    match message.payload {
-        // Sentinels talk to each other here, and a pattern must not show browsers their addresses.
-        _ if message.channel.starts_with(b"__sentinel__:") => {}
-        Some(payload) => sink.message(message.kind, name, message.channel, payload),
-        None => sink.oversized(message.kind, name, message.channel),
     }
 }

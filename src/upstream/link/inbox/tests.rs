@@ -1,0 +1,110 @@
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::*;
+
+/// Has a crowd for every message, and is congested after each until it is given a turn.
+struct Busy {
+    heard: Mutex<Vec<String>>,
+    turns: Semaphore,
+}
+
+impl Busy {
+    fn new() -> Self {
+        Self {
+            heard: Mutex::default(),
+            turns: Semaphore::new(0),
+        }
+    }
+
+    fn take_all(&self, inbox: &mut Inbox) -> String {
+        self.turns.add_permits(1000);
+        while inbox.resume().now_or_never().is_some() {}
+        self.heard.lock().join(" ")
+    }
+}
+
+impl Sink for Busy {
+    fn message(&self, _: Kind, name: &str, _: &[u8], payload: &[u8]) -> u64 {
+        let number = char::from(payload[0]);
+        self.heard.lock().push(format!("{name}{number}"));
+        DELIVERIES_PER_TURN
+    }
+    fn oversized(&self, _: Kind, name: &str, _: &[u8]) {
+        self.heard.lock().push(format!("{name}-gap"));
+    }
+    fn congestion(&self) -> Option<BoxFuture<'_, ()>> {
+        let turn = async { self.turns.acquire().await.unwrap().forget() };
+        (!self.turns.is_closed()).then(|| turn.boxed())
+    }
+    fn interrupted(&self, _: &Target) {}
+    fn restored(&self, _: &Target) {}
+    fn ended(&self, _: &Target) {}
+}
+
+/// Returns whether it was taken without a wait.
+fn offer(inbox: &mut Inbox, name: &str, payload: Option<&[u8]>) -> bool {
+    let (kind, name) = (Kind::Channel, name.as_bytes());
+    let message = Message {
+        kind,
+        name,
+        channel: name,
+        payload,
+    };
+    inbox.receive(&message).now_or_never().is_some()
+}
+
+#[test]
+fn a_quiet_target_passes_a_busy_one_and_each_keeps_its_order() {
+    let (sink, held) = (Busy::new(), AtomicUsize::new(0));
+    let mut inbox = Inbox::new(&sink, &held);
+    for payload in [Some(&b"1"[..]), Some(b"2"), None, Some(b"4")] {
+        assert!(offer(&mut inbox, "busy", payload));
+    }
+    assert!(offer(&mut inbox, "quiet", Some(b"1")));
+    assert_eq!(*sink.heard.lock(), ["busy1"]);
+    let heard = sink.take_all(&mut inbox);
+    assert_eq!(heard, "busy1 busy2 quiet1 busy-gap busy4");
+    assert_eq!(held.load(Relaxed), 0);
+}
+
+#[tokio::test]
+async fn targets_take_turns_even_if_the_sink_keeps_up() {
+    let (sink, held) = (Busy::new(), AtomicUsize::new(0));
+    sink.turns.close();
+    let mut inbox = Inbox::new(&sink, &held);
+    for (name, payload) in [("a", b"1"), ("a", b"2"), ("a", b"3"), ("b", b"1")] {
+        offer(&mut inbox, name, Some(payload));
+    }
+    while held.load(Relaxed) > 0 {
+        inbox.resume().await;
+    }
+    assert_eq!(*sink.heard.lock(), ["a1", "a2", "b1", "a3"]);
+}
+
+#[test]
+fn an_ended_subscription_keeps_nothing_for_its_successor() {
+    let (sink, held) = (Busy::new(), AtomicUsize::new(0));
+    let mut inbox = Inbox::new(&sink, &held);
+    for (name, payload) in [("a", b"1"), ("a", b"2"), ("b", b"1")] {
+        offer(&mut inbox, name, Some(payload));
+    }
+    inbox.forget(&Target::new(Kind::Channel, "a").unwrap());
+    offer(&mut inbox, "a", Some(b"3"));
+    assert_eq!(sink.take_all(&mut inbox), "a1 b1 a3");
+}
+
+#[test]
+fn reading_stops_when_all_connections_hold_too_much() {
+    let (sink, held) = (Busy::new(), AtomicUsize::new(0));
+    let (mut first, mut second) = (Inbox::new(&sink, &held), Inbox::new(&sink, &held));
+    let quarter = vec![b'1'; MAX_HELD_BYTES / 4];
+    let taken = (0..9).take_while(|_| offer(&mut first, "a", Some(&quarter)));
+    assert_eq!(taken.count(), 5);
+    assert!(offer(&mut second, "b", Some(b"1")));
+    assert!(!offer(&mut second, "b", Some(b"2")));
+
+    drop(first);
+    assert_eq!(held.load(Relaxed), 0);
+    assert!(offer(&mut second, "b", Some(b"2")));
+}
