@@ -2,7 +2,7 @@
 // and dark pages alike.
 
 import { BUN, FANWIRE, FANWIRE_REDIS } from "./servers.js";
-import { ratio, usable } from "./verdict.js";
+import { MARKS, marked, ratio, usable } from "./verdict.js";
 
 /** @import { Run } from "./verdict.js" */
 
@@ -30,15 +30,19 @@ const [INK, RATE_COLOUR, COST_COLOUR] = ["#757d87", "#2f81f7", "#1f9d74"];
 /**
  * Draws those headlines that `runs` has figures for.
  * @param {Run[]} runs
+ * @param {number} rounds How many clean runs each server should have.
  */
-export function drawChart(runs) {
+export function drawChart(runs, rounds) {
   const bars = HEADLINES.flatMap(({ title, scenario, field, server = FANWIRE, cost = false }) => {
     const [ours, theirs] = [server, BUN].map(({ label }) =>
-      usable(runs.filter((run) => run.scenario === scenario && run.server === label)),
+      usable(
+        runs.filter((run) => run.scenario === scenario && run.server === label),
+        rounds,
+      ),
     );
     const value = ratio(ours.reports, theirs.reports, field);
-    const limited = ours.limited || theirs.limited;
-    return value === undefined ? [] : [{ title, cost, value, limited }];
+    if (value === undefined) return [];
+    return [{ title, cost, value, label: marked(`${value.toFixed(2)}×`, ours, theirs) }];
   });
   const unit = LONGEST_BAR / Math.max(1, ...bars.map(({ value }) => value));
   const x = (/** @type {number} */ value) => Math.round(LEFT + value * unit);
@@ -57,17 +61,12 @@ export function drawChart(runs) {
       text(x(1), y, "Bun", 'text-anchor="middle"'),
     );
     const top = y + 6;
-    for (const { title, value, limited } of group) {
+    for (const { title, value, label } of group) {
       y += ROW;
       shapes.push(
         text(0, y, title),
         `<rect x="${LEFT}" y="${y - 14}" width="${x(value) - LEFT}" height="18" rx="2" fill="${cost ? COST_COLOUR : RATE_COLOUR}"/>`,
-        text(
-          x(Math.max(value, 1)) + 8,
-          y,
-          `${value.toFixed(2)}×${limited ? " †" : ""}`,
-          'font-weight="600"',
-        ),
+        text(x(Math.max(value, 1)) + 8, y, label, 'font-weight="600"'),
       );
     }
     y += 10;
@@ -75,14 +74,18 @@ export function drawChart(runs) {
       `<path d="M${x(1)} ${top}V${y}" stroke="${INK}" stroke-width="1.5" stroke-dasharray="4 3"/>`,
     );
   }
-  if (bars.some(({ limited }) => limited)) {
+  for (const [mark, note] of [
+    [MARKS.limited, "The load generator was the limit."],
+    [MARKS.few, `Fewer clean runs than the ${rounds} asked for.`],
+  ]) {
+    if (!bars.some(({ label }) => label.includes(mark))) continue;
     y += ROW;
-    shapes.push(text(0, y, "† The load generator was the limit.", 'font-size="12"'));
+    shapes.push(text(0, y, `${mark} ${note}`, 'font-size="12"'));
   }
   const size = `width="${WIDTH}" height="${y + 10}" viewBox="0 0 ${WIDTH} ${y + 10}"`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" ${size} role="img" font-family="system-ui, sans-serif" font-size="14" fill="${INK}">`,
-    `<title>Fanwire as a multiple of Bun. ${bars.map(({ title, value }) => `${title}: ${value.toFixed(2)}`).join(". ")}</title>`,
+    `<title>Fanwire as a multiple of Bun. ${bars.map(({ title, label }) => `${title}: ${label}`).join(". ")}</title>`,
     ...shapes,
     "</svg>\n",
   ].join("\n");

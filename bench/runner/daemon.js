@@ -19,11 +19,12 @@ export const HOST = "127.0.0.1";
 const START_LIMIT_MS = 20_000;
 const PORT_TRIES = 100;
 
-/** A free port whose next is free too, below the range that outgoing connections take. */
-export async function freePortPair() {
+/** A free port whose next two are free too, below the range that outgoing connections take. */
+export async function freePorts() {
   for (let tries = 0; tries < PORT_TRIES; tries++) {
     const port = randomInt(20_000, 30_000);
-    if ((await isFree(port)) && (await isFree(port + 1))) return port;
+    const free = await Promise.all([port, port + 1, port + 2].map(isFree));
+    if (free.every(Boolean)) return port;
   }
   throw new Error(`found no free ports in ${PORT_TRIES} tries`);
 }

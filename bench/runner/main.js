@@ -9,8 +9,10 @@ import { describe, section } from "./markdown.js";
 import { GENERATOR_CORE, SERVER_CORE, measure } from "./measure.js";
 import { USAGE, parseOptions } from "./options.js";
 import { obtainPrograms } from "./programs.js";
+import { needsAnother } from "./verdict.js";
 
 /** @import { Program } from "./programs.js" */
+/** @import { Server } from "./servers.js" */
 /** @import { Run } from "./verdict.js" */
 
 // Exiting, unlike dying of the signal, runs the handlers that end the servers.
@@ -53,7 +55,7 @@ async function benchmark({ scenarios, rounds, seconds, binary, json, chart }) {
   // Saving before the first run refuses a bad path early; saving after each survives Ctrl-C.
   const save = () => {
     if (json) writeFileSync(json, `${JSON.stringify({ ...setup, runs }, null, 2)}\n`);
-    if (chart) writeFileSync(chart, drawChart(runs));
+    if (chart) writeFileSync(chart, drawChart(runs, rounds));
   };
   save();
 
@@ -61,25 +63,26 @@ async function benchmark({ scenarios, rounds, seconds, binary, json, chart }) {
   for (const scenario of scenarios) {
     const { servers } = scenario;
     const ownRounds = scenario.once ? 1 : rounds;
-    for (let round = 1; round <= ownRounds; round++) {
-      for (const server of rotated(servers, round - 1)) {
+    const ownRuns = () => runs.filter((run) => run.scenario === scenario.name);
+    const unfinished = (/** @type {Server} */ { label }) =>
+      needsAnother(
+        ownRuns().filter((run) => run.server === label),
+        ownRounds,
+      );
+    for (let round = 1; servers.some(unfinished); round++) {
+      for (const server of rotated(servers, round - 1).filter(unfinished)) {
         const start = performance.now();
         const outcome = await measure(scenario, server, { programs, seconds });
         const run = { scenario: scenario.name, server: server.label, round, ...outcome };
         const took = `${((performance.now() - start) / 1000).toFixed(1)} s`;
-        const turn = `${scenario.name} ${round}/${ownRounds} ${server.label}`;
+        const place = round > ownRounds ? `repeat ${round - ownRounds}` : `${round}/${ownRounds}`;
+        const turn = `${scenario.name} ${place} ${server.label}`;
         console.error(`${turn}: ${describe(run)} (${took})`);
         runs.push(run);
         save();
       }
     }
-    console.log(
-      section(
-        scenario,
-        servers,
-        runs.filter((run) => run.scenario === scenario.name),
-      ),
-    );
+    console.log(section(scenario, ownRuns(), ownRounds));
   }
   return runs;
 }

@@ -1,6 +1,6 @@
 // The results as Markdown that also lines up in a terminal.
 
-import { ratio, summarize, usable } from "./verdict.js";
+import { MARKS, marked, ratio, summarize, usable } from "./verdict.js";
 
 /** @import { Column } from "./columns.js" */
 /** @import { Scenario } from "./scenarios.js" */
@@ -8,37 +8,35 @@ import { ratio, summarize, usable } from "./verdict.js";
 /** @import { Report, Run } from "./verdict.js" */
 
 const NO_FIGURE = "-";
-const LIMITED_MARK = "†";
-const LIMITED_NOTE = `${LIMITED_MARK} No run was clean. These figures show the generator's limit, not the server's, except for CPU.`;
+
+/** @typedef {{ server: Server, runs: Run[], reports: Report[], mark: string }} Row */
 
 /**
- * One scenario's heading, table and notes.
+ * One scenario's heading, tables and notes.
  * @param {Scenario} scenario
- * @param {Server[]} servers
  * @param {Run[]} runs That scenario's runs.
+ * @param {number} rounds How many clean runs each server should have.
  */
-export function section(scenario, servers, runs) {
-  const rows = servers.map((server) => {
+export function section(scenario, runs, rounds) {
+  const rows = scenario.servers.map((server) => {
     const own = runs.filter((run) => run.server === server.label);
-    return { server, runs: own, ...usable(own) };
+    return { server, runs: own, ...usable(own, rounds) };
   });
   const baselines = rows.filter((row) => scenario.baselines.includes(row.server.label));
-
-  const columns = [
-    ["server", ...rows.map((row) => row.server.label + (row.limited ? ` ${LIMITED_MARK}` : ""))],
-  ];
-  for (const column of scenario.columns) {
-    columns.push([column.heading, ...rows.map((row) => median(column, row.reports))]);
-    if (!column.compared) continue;
-    columns.push(["spread", ...rows.map((row) => spread(column, row.reports))]);
-    for (const baseline of baselines) {
-      const ratios = rows.map((row) => ratio(row.reports, baseline.reports, column.field));
-      const cells = ratios.map((value) => value?.toFixed(2) ?? NO_FIGURE);
-      columns.push([`× ${baseline.server.label}`, ...cells]);
-    }
-  }
-  columns.push(["runs", ...rows.map((row) => tally(row.runs))]);
-
+  const tables = [scenario.columns, ...(scenario.moreTables ?? [])].map((columns) =>
+    table([
+      ["server", ...rows.map((row) => marked(row.server.label, row))],
+      ...columns.flatMap((column) => figures(column, rows, baselines)),
+      ["runs", ...rows.map((row) => tally(row.runs))],
+    ]),
+  );
+  const notes = [
+    [
+      MARKS.limited,
+      "No run was clean. These figures show the generator's limit, not the server's, except for CPU.",
+    ],
+    [MARKS.few, `Fewer clean runs than the ${rounds} asked for.`],
+  ].filter(([mark]) => rows.some((row) => row.mark === mark));
   const faults = rows.flatMap((row) =>
     row.runs
       .filter((run) => run.detail)
@@ -46,11 +44,30 @@ export function section(scenario, servers, runs) {
   );
   const paragraphs = [
     `### ${scenario.name}: ${scenario.about}`,
-    table(columns),
-    rows.some((row) => row.limited) ? LIMITED_NOTE : "",
+    ...tables,
+    ...notes.map((note) => note.join(" ")),
     faults.join("\n"),
   ];
   return `${paragraphs.filter(Boolean).join("\n\n")}\n`;
+}
+
+/**
+ * A column's heading and medians, then those of its spread and ratios if it is compared.
+ * @param {Column} column
+ * @param {Row[]} rows
+ * @param {Row[]} baselines
+ */
+function figures(column, rows, baselines) {
+  const medians = [column.heading, ...rows.map((row) => median(column, row.reports))];
+  if (!column.compared) return [medians];
+  const ratios = baselines.map((baseline) => [
+    `× ${baseline.server.label}`,
+    ...rows.map((row) => {
+      const value = ratio(row.reports, baseline.reports, column.field);
+      return value === undefined ? NO_FIGURE : marked(value.toFixed(2), row, baseline);
+    }),
+  ]);
+  return [medians, ["spread", ...rows.map((row) => spread(column, row.reports))], ...ratios];
 }
 
 /**

@@ -2,26 +2,28 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { section } from "./markdown.js";
-import { judge } from "./verdict.js";
+import { judge, needsAnother } from "./verdict.js";
 
 const SCENARIO = {
   name: "example",
   about: "made-up runs",
+  servers: [{ label: "Fanwire" }, { label: "Bun" }],
   baselines: ["Bun"],
   columns: [{ field: "rate", heading: "rate", compared: true }],
 };
-const SERVERS = [{ label: "Fanwire" }, { label: "Bun" }];
 
 const clean = (rate) => ({ ok: true, rate, server_busy: 0.99, generator_busy: 0.95 });
 const limited = (rate) => ({ ok: true, rate, server_busy: 0.6, generator_busy: 0.98 });
 const lossy = (rate) => ({ ...clean(rate), ok: false, lost: 7, duplicate: 0, disconnected: 1 });
 
+const runsOf = (server, reports) =>
+  reports.map((report, index) => ({ server, round: index + 1, ...judge(report) }));
+
 /** The section for these reports of Fanwire's, beside one clean run of Bun at 1,000. */
-function render(...reports) {
-  const text = section(SCENARIO, SERVERS, [
-    ...reports.map((report, index) => ({ server: "Fanwire", round: index + 1, ...judge(report) })),
-    { server: "Bun", round: 1, ...judge(clean(1000)) },
-  ]);
+const render = (...reports) => renderBeside([clean(1000)], reports, 1);
+
+function renderBeside(buns, reports, rounds) {
+  const text = section(SCENARIO, [...runsOf("Fanwire", reports), ...runsOf("Bun", buns)], rounds);
   const line = text.split("\n").find((candidate) => candidate.startsWith("| Fanwire"));
   return {
     text,
@@ -46,10 +48,40 @@ test("only clean runs reach the figures, and the others are counted", () => {
 
 test("figures that the generator limited are marked", () => {
   const { row, text } = render(limited(3000));
-  assert.deepEqual(row, ["Fanwire †", "3,000", "-", "3.00", "1 generator-limited"]);
+  assert.deepEqual(row, ["Fanwire †", "3,000", "-", "3.00 †", "1 generator-limited"]);
   assert.match(text, /^† /m);
 });
 
 test("a server that always lost messages has no figures", () => {
-  assert.deepEqual(render(lossy(9000)).row, ["Fanwire", "-", "-", "-", "1 lost messages"]);
+  assert.deepEqual(render(lossy(9000)).row, ["Fanwire ‡", "-", "-", "-", "1 lost messages"]);
+});
+
+test("a row with too few clean runs is marked, and so is its ratio", () => {
+  const { row, text } = renderBeside([clean(1000), clean(1000)], [clean(2000), limited(50)], 2);
+  assert.deepEqual(row.slice(0, 4), ["Fanwire ‡", "2,000", "-", "2.00 ‡"]);
+  assert.match(text, /^‡ Fewer clean runs than the 2 /m);
+});
+
+test("a ratio to a marked baseline is marked", () => {
+  const ours = [clean(2000), clean(2000)];
+  const cells = (buns) => renderBeside(buns, ours, 2).row.filter((_, index) => index % 3 === 0);
+  assert.deepEqual(cells([clean(1000), limited(50)]), ["Fanwire", "2.00 ‡"]);
+  assert.deepEqual(cells([limited(1000)]), ["Fanwire", "2.00 †"]);
+});
+
+test("a server is run again until it has enough clean runs, or cannot have them", () => {
+  const tries = (reportOf) => {
+    const outcomes = [];
+    while (needsAnother(outcomes, 5)) outcomes.push(judge(reportOf(outcomes.length)(1)));
+    return outcomes.length;
+  };
+  const patterns = [() => clean, (n) => (n < 2 ? limited : clean), (n) => (n % 2 ? clean : lossy)];
+  assert.deepEqual([...patterns, () => limited].map(tries), [5, 7, 10, 6]);
+});
+
+test("a run is generator-limited if any of its phases was", () => {
+  const report = { ok: true, joining_server_busy: 0.99, joining_generator_busy: 0.95 };
+  const leaving = { leaving_server_busy: 0.5, leaving_generator_busy: 0.95 };
+  assert.equal(judge(report).verdict, "clean");
+  assert.equal(judge({ ...report, ...leaving }).verdict, "generator-limited");
 });

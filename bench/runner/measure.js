@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-import { freePortPair, untilServing } from "./daemon.js";
+import { freePorts, untilServing } from "./daemon.js";
 import { Pinned } from "./pinned.js";
 import { judge } from "./verdict.js";
 
@@ -38,15 +38,16 @@ export const GENERATOR_CORE = 1;
  */
 export async function measure(scenario, server, { programs, seconds }) {
   const path = (/** @type {ProgramName} */ name) => programs[name].path;
-  const port = await freePortPair();
+  const port = await freePorts();
   const folder = mkdtempSync(join(tmpdir(), "fanwire-bench-"));
   const removeFolder = () => rmSync(folder, { recursive: true, force: true });
   process.on("exit", removeFolder);
   /** @type {Pinned[]} */
   const children = [];
+  const cores = server.cores ?? [SERVER_CORE];
   const start = (/** @type {Daemon} */ daemon) => {
     const { command, env } = daemon;
-    const child = new Pinned(server.cores ?? SERVER_CORE, command, { cwd: folder, env });
+    const child = new Pinned(cores.join(","), command, { cwd: folder, env });
     children.push(child);
     return untilServing(child, daemon);
   };
@@ -55,9 +56,13 @@ export async function measure(scenario, server, { programs, seconds }) {
     const printed = await generate([
       ...[path("loadgen"), `${server.dialect}`, workload, "--addr", `127.0.0.1:${port}`],
       ...["--seconds", `${seconds * (scenario.stretch ?? 1)}`, ...options, ...(server.load ?? [])],
+      ...(server.publishPort ? ["--publish-addr", `127.0.0.1:${server.publishPort(port)}`] : []),
       ...["--pid", children.map((child) => child.pid).join(",")],
     ]);
-    return JSON.parse(printed);
+    const report = JSON.parse(printed);
+    // loadgen sums the server's time over its cores.
+    if (report.server_busy) report.server_busy /= cores.length;
+    return report;
   };
   try {
     const site = { port, folder, path };

@@ -13,7 +13,7 @@ export const USAGE = `usage: bench/run [options]
 
   --scenarios A,B  any of ${namesOf(SCENARIOS)} (default: all)
   --servers A,B    any of ${namesOf(SERVERS)} (default: all)
-  --rounds N       runs of each server in each scenario (default: 5)
+  --rounds N       clean runs of each server in each scenario (default: 5)
   --seconds N      measured time of a run (default: 2)
   --binary FILE    measure this Fanwire instead of making a release build
   --json FILE      also write every run's full report there

@@ -1,4 +1,4 @@
-// What is measured. Each scenario is one table in the output.
+// What is measured. Each scenario is one section in the output.
 
 import { FEATURES } from "./scenarios/features.js";
 import { GROWTH } from "./scenarios/growth.js";
@@ -15,6 +15,7 @@ import { PEERS } from "./scenarios/peers.js";
  * @property {Server[]} servers
  * @property {string[]} baselines The labels of the servers that ratios compare with.
  * @property {Column[]} columns
+ * @property {Column[][]} [moreTables] The columns of further tables, where one would be too wide.
  * @property {number} [stretch] Multiplies the measured time.
  * @property {boolean} [once] It counts instead of timing, so one round is enough.
  */

@@ -12,7 +12,7 @@ import { BENCH } from "./paths.js";
 /**
  * What one run gives its server.
  * @typedef {object} Site
- * @property {number} port Where subscribers connect. The next port is free too.
+ * @property {number} port Where subscribers connect. The next two ports are free too.
  * @property {string} folder An empty folder, removed after the run.
  * @property {(name: ProgramName) => string} path Where a program from `needs` is.
  */
@@ -25,8 +25,9 @@ import { BENCH } from "./paths.js";
  * @property {ProgramName[]} needs
  * @property {(site: Site) => Daemon[]} daemons Started in order on the server's core, and
  *   charged together for CPU and memory.
- * @property {string} [cores] Where it runs, if not on the server's core alone.
+ * @property {number[]} [cores] Where it runs, if not on the server's core alone.
  * @property {string[]} [load] Options for loadgen, after the scenario's.
+ * @property {(port: number) => number} [publishPort] Where to publish, if not as its dialect does.
  * @property {Driver} [drive] Measures it, if plain loadgen does not.
  */
 
@@ -66,6 +67,24 @@ export function fanwire(label, { settings = "", redis = false } = {}) {
 
 export const FANWIRE = fanwire("Fanwire");
 export const FANWIRE_REDIS = fanwire("Fanwire through Redis", { redis: true });
+
+/**
+ * Two gateways on one Redis. One takes the publishes, and the other holds the subscribers.
+ * @type {Server}
+ */
+export const FANWIRE_PAIR = {
+  ...FANWIRE_REDIS,
+  label: "Two gateways through Redis",
+  publishPort: (port) => port + 2,
+  daemons: (site) => {
+    const [redis, gateway] = FANWIRE_REDIS.daemons(site);
+    const port = site.port + 2;
+    const command = gateway.command.map((word) =>
+      word === `127.0.0.1:${site.port}` ? `127.0.0.1:${port}` : word,
+    );
+    return [redis, gateway, { ...gateway, port, command }];
+  },
+};
 
 /** @type {Server} */
 export const BUN = {

@@ -36,7 +36,10 @@ pub fn run(args: &Args, pids: &[u32], report: &mut Report) -> io::Result<()> {
             } else if publishing && sent < args.messages {
                 let numbers = sent..args.messages.min(sent + args.items);
                 sent = numbers.end;
-                write_batch(&mut body, numbers.map(|n| n % args.channels), &payload)?;
+                body.clear();
+                for number in numbers {
+                    append_item(&mut body, number % args.channels, &payload)?;
+                }
                 publisher.post("/v1/publish", &body)?;
             }
             busy += turn.elapsed();
@@ -58,18 +61,12 @@ pub fn run(args: &Args, pids: &[u32], report: &mut Report) -> io::Result<()> {
     Ok(())
 }
 
-fn write_batch(
-    body: &mut Vec<u8>,
-    channels: impl Iterator<Item = u32>,
-    payload: &[u8],
-) -> io::Result<()> {
-    body.clear();
-    for channel in channels {
-        body.push(if body.is_empty() { b'[' } else { b',' });
-        write!(body, r#"{{"channel":"c{channel}","data":"#)?;
-        body.extend(payload);
-        body.push(b'}');
-    }
-    body.push(b']');
+/// Adds an item to the JSON array in `body`, or starts one if `body` is empty.
+pub fn append_item(body: &mut Vec<u8>, channel: u32, payload: &[u8]) -> io::Result<()> {
+    let closing_bracket = body.pop();
+    body.push(closing_bracket.map_or(b'[', |_| b','));
+    write!(body, r#"{{"channel":"c{channel}","data":"#)?;
+    body.extend(payload);
+    body.extend(b"}]");
     Ok(())
 }

@@ -17,25 +17,46 @@ use crate::{net, procfs, ws};
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Few enough that the bystander never waits long behind the generator's own work.
 const CLIENTS_PER_TURN: usize = 8;
-const BYSTANDER_RATE: u32 = 200;
+const BYSTANDER_RATE: u32 = 2000;
 const STATS_INTERVAL: Duration = Duration::from_millis(5);
+
+/// What one turn of a phase found.
+#[derive(PartialEq)]
+enum Turn {
+    Worked,
+    Waited,
+    Finished,
+}
 
 pub fn run(args: &Args, pids: &[u32], report: &mut Report) -> io::Result<()> {
     let mut bystander = Bystander::connect(args, args.bystander.unwrap_or(BYSTANDER_RATE))?;
-    let mut timed = |name: &str, step: &mut dyn FnMut() -> io::Result<bool>| {
-        let (before, start) = (procfs::usage(pids)?, Instant::now());
-        while !step()? {
+    let mut timed = |name: &str, step: &mut dyn FnMut() -> io::Result<Turn>| {
+        let (before, start) = (procfs::threads_cpu_ns(pids)?, Instant::now());
+        let (mut elapsed, mut busy) = (Duration::ZERO, Duration::ZERO);
+        loop {
+            let turn = step()?;
             bystander.turn()?;
-            if start.elapsed() > TIME_LIMIT {
+            let now = start.elapsed();
+            if turn != Turn::Waited {
+                busy += now - elapsed;
+            }
+            elapsed = now;
+            if turn == Turn::Finished {
+                break;
+            }
+            if elapsed > TIME_LIMIT {
                 return Err(io::Error::other(format!("{name} took over {TIME_LIMIT:?}")));
             }
         }
-        let (us, clients) = (start.elapsed().as_micros() as f64, args.subscribers.into());
+        let cpu_ns = procfs::threads_cpu_ns(pids)? - before;
+        let (us, clients) = (elapsed.as_micros() as f64, args.subscribers.into());
         bystander.report(&format!("{name}_bystander"), report)?;
         report.put(&format!("{name}_us"), us);
         report.ratio(&format!("{name}_us_per_client"), us, clients);
-        let cpu_ns = procfs::usage(pids)?.cpu_ns_since(before);
         report.ratio(&format!("{name}_cpu_ns_per_client"), cpu_ns, clients);
+        report.ratio(&format!("{name}_server_busy"), cpu_ns / 1e3, us);
+        let busy_us = busy.as_micros() as f64;
+        report.ratio(&format!("{name}_generator_busy"), busy_us, us);
         Ok(())
     };
 
@@ -43,10 +64,15 @@ pub fn run(args: &Args, pids: &[u32], report: &mut Report) -> io::Result<()> {
     timed("joining", &mut || crowd.join())?;
     let mut poller = StatsPoller::connect(args, STATS_INTERVAL)?;
     timed("leaving", &mut || {
-        let staying = crowd.clients.len().saturating_sub(CLIENTS_PER_TURN);
+        let present = crowd.clients.len();
+        let staying = present.saturating_sub(CLIENTS_PER_TURN);
         crowd.clients.truncate(staying);
         poller.turn()?;
-        Ok(poller.connected == Some(1))
+        Ok(match (poller.connected, present) {
+            (Some(1), _) => Turn::Finished,
+            (_, 0) => Turn::Waited,
+            _ => Turn::Worked,
+        })
     })?;
     report.ok = true;
     Ok(())
@@ -81,9 +107,10 @@ impl<'a> Crowd<'a> {
         })
     }
 
-    /// Starts a few more clients, advances others, and says whether all are subscribed.
-    fn join(&mut self) -> io::Result<bool> {
-        for i in (self.clients.len()..self.args.subscribers as usize).take(CLIENTS_PER_TURN) {
+    /// Starts a few more clients and advances others. It is finished when all are subscribed.
+    fn join(&mut self) -> io::Result<Turn> {
+        let started = self.clients.len();
+        for i in (started..self.args.subscribers as usize).take(CLIENTS_PER_TURN) {
             let mut stream = net::begin_connecting(self.args.addr, i)?;
             let both = Interest::READABLE | Interest::WRITABLE;
             self.poll.registry().register(&mut stream, Token(i), both)?;
@@ -103,7 +130,13 @@ impl<'a> Crowd<'a> {
                 self.subscribed += 1;
             }
         }
-        Ok(self.subscribed == self.args.subscribers)
+        Ok(if self.subscribed == self.args.subscribers {
+            Turn::Finished
+        } else if self.clients.len() == started && self.events.is_empty() {
+            Turn::Waited
+        } else {
+            Turn::Worked
+        })
     }
 }
 

@@ -6,6 +6,7 @@ import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { HOST } from "../daemon.js";
+import { watchCpu } from "./busy.js";
 import { Holder, subscribeCommands } from "./holder.js";
 
 /** @import { Driver } from "../measure.js" */
@@ -19,7 +20,8 @@ const OUTAGE_MS = 1000;
  */
 export function subscribeAndRestart({ clients, each }) {
   const total = clients * each;
-  return async ({ site, daemons: [redisDaemon], children: [redis, gateway], start }) => {
+  return async ({ site, daemons: [redisDaemon], children, start }) => {
+    const [redis, gateway] = children;
     const commands = Array.from({ length: clients }, (_, client) =>
       subscribeCommands(Array.from({ length: each }, (_, n) => `c${client * each + n}`)),
     );
@@ -27,16 +29,30 @@ export function subscribeAndRestart({ clients, each }) {
     // Ending the gateway closes these.
     const holders = await Promise.all(commands.map(() => Holder.connect(site.port)));
 
+    const readSubscribing = watchCpu([redis, gateway]);
     holders.forEach(({ socket }, client) => socket.write(commands[client]));
     const subscribe_s = await secondsUntil(holders, "subscribed", total);
+    const subscribing = readSubscribing();
     const rss_per_channel = (residentBytes(gateway.pid) - empty) / total;
 
     redis.kill();
     await Promise.all([redis.ended, sleep(OUTAGE_MS)]);
     await start(redisDaemon);
+    const readRestoring = watchCpu(children.filter((child) => child !== redis));
     const restore_s = await secondsUntil(holders, "gap", total);
+    const restoring = readRestoring();
     const lost = total - (await channelsIn(redisDaemon.port));
-    return { ok: Number(lost === 0), lost, subscribe_s, rss_per_channel, restore_s };
+    return {
+      ok: Number(lost === 0),
+      lost,
+      subscribe_s,
+      subscribe_server_busy: subscribing.serverBusy,
+      subscribe_generator_busy: subscribing.generatorBusy,
+      rss_per_channel,
+      restore_s,
+      restore_server_busy: restoring.serverBusy,
+      restore_generator_busy: restoring.generatorBusy,
+    };
   };
 }
 

@@ -4,6 +4,7 @@ import {
   CPU_PER_DELIVERY,
   CPU_PER_PUBLISH,
   DELIVERIES,
+  GENERATOR_BUSY,
   P99,
   PUBLISHES,
   SERVER_BUSY,
@@ -12,13 +13,19 @@ import {
 } from "../columns.js";
 import { redisBenchmark } from "../drivers/redis-benchmark.js";
 import { GENERATOR_CORE, SERVER_CORE } from "../measure.js";
-import { BUN, FANWIRE, FANWIRE_REDIS, REDIS, fanwire } from "../servers.js";
+import { BUN, FANWIRE, FANWIRE_PAIR, FANWIRE_REDIS, REDIS, fanwire } from "../servers.js";
 
 /** @import { Scenario } from "../scenarios.js" */
 
 const BATCH = { connections: 4, items: 100, size: 128 };
 const REDIS_BENCHMARK = redisBenchmark(REDIS, BATCH);
 const PUBLISH_COST = [compared(CPU_PER_PUBLISH), PUBLISHES, P99, SERVER_BUSY];
+const QUIET_COLUMNS = [
+  compared(milliseconds("bystander_p99_us", "quiet p99")),
+  milliseconds("bystander_p50_us", "quiet p50"),
+  milliseconds("p99_us", "crowd p99"),
+  DELIVERIES,
+];
 
 /**
  * Fanwire with `count` of something, as the baseline, and with ten times as many.
@@ -57,6 +64,17 @@ function patterns(name, shape) {
   };
 }
 
+/** @param {"joining" | "leaving"} phase */
+function stormColumns(phase) {
+  const cpu = { field: `${phase}_cpu_ns_per_client`, heading: "CPU µs/client" };
+  return [
+    milliseconds(`${phase}_us`, phase),
+    compared({ field: `${phase}_us_per_client`, heading: "µs/client" }),
+    compared({ ...cpu, divisor: 1000, decimals: 1 }),
+    milliseconds(`${phase}_bystander_p99_us`, "bystander p99"),
+  ];
+}
+
 /** @type {Scenario[]} */
 export const GROWTH = [
   {
@@ -75,29 +93,34 @@ export const GROWTH = [
   },
   patterns("patterns", "c#.*"),
   patterns("suffixes", "*.x#"),
+  patterns("infixes", "*.x#.*"),
   {
     name: "storm",
     about: "clients join one channel at once, then leave at once, beside a bystander",
     load: ["storm"],
     ...tenfold(1500, "clients", "--subscribers"),
-    columns: ["joining", "leaving"].flatMap((phase) => [
-      milliseconds(`${phase}_us`, phase),
-      compared({ field: `${phase}_us_per_client`, heading: "µs/client" }),
-      milliseconds(`${phase}_bystander_p99_us`, "bystander p99"),
-    ]),
+    columns: stormColumns("joining"),
+    moreTables: [stormColumns("leaving")],
   },
   {
     name: "quiet",
     about: "a channel of one subscriber and 100 messages a second, beside a saturated fanout",
     load: ["fanout", "--bystander", "100"],
-    servers: [FANWIRE, BUN],
+    servers: [FANWIRE, FANWIRE_REDIS, BUN],
     baselines: [BUN.label],
-    columns: [
-      compared(milliseconds("bystander_p99_us", "quiet p99")),
-      milliseconds("bystander_p50_us", "quiet p50"),
-      milliseconds("p99_us", "saturated p99"),
-      DELIVERIES,
+    columns: QUIET_COLUMNS,
+  },
+  {
+    name: "quiet-burst",
+    about: "the same quiet channel, beside 300 subscribers who are sent batches of 10,000",
+    // The window is about 6 MiB in Redis, which drops a subscriber that stays 8 MiB behind.
+    load: [
+      ...["fanout", "--bystander", "100", "--subscribers", "300"],
+      ...["--publishers", "1", "--items", "10000", "--window", "40000"],
     ],
+    servers: [FANWIRE, FANWIRE_REDIS, FANWIRE_PAIR],
+    baselines: [FANWIRE.label],
+    columns: QUIET_COLUMNS,
   },
   {
     name: "batch",
@@ -108,7 +131,7 @@ export const GROWTH = [
     ],
     servers: [FANWIRE, FANWIRE_REDIS, REDIS_BENCHMARK],
     baselines: [REDIS_BENCHMARK.label],
-    columns: [compared(PUBLISHES), CPU_PER_PUBLISH, SERVER_BUSY],
+    columns: [compared(PUBLISHES), CPU_PER_PUBLISH, SERVER_BUSY, GENERATOR_BUSY],
   },
   {
     name: "workers",
@@ -116,7 +139,7 @@ export const GROWTH = [
     load: ["fanout"],
     servers: [
       fanwire("1 worker"),
-      { ...fanwire("2 workers"), cores: `${SERVER_CORE},${GENERATOR_CORE}` },
+      { ...fanwire("2 workers"), cores: [SERVER_CORE, GENERATOR_CORE] },
     ],
     baselines: ["1 worker"],
     columns: [compared(CPU_PER_DELIVERY), DELIVERIES, SERVER_BUSY],

@@ -54,6 +54,7 @@ export const PEERS = [
     servers: EVERYONE,
     baselines: [BUN.label],
     columns: [compared(P50), compared(P99), CPU_PER_DELIVERY, SERVER_BUSY],
+    stretch: 3,
   },
   {
     name: "unicast",
