@@ -144,6 +144,23 @@ mod tests {
     }
 
     #[test]
+    fn a_name_with_a_dot_in_it_keeps_its_origin() {
+        let file = "[auth.keys.shop]\nadmin = true\n[auth.keys.'shop.eu']\nmax_active = ";
+        let settings = Settings::from_toml(&format!("{file}1")).unwrap();
+        let entries = settings.entries();
+        assert_eq!(entries["auth.keys.shop.eu.max_active"].origin, Origin::File);
+        assert_eq!(entries["auth.keys.shop.eu.admin"].origin, Origin::Default);
+        assert_eq!(entries["auth.keys.shop.max_active"].origin, Origin::Default);
+        let message = Settings::from_toml(&format!("{file}-1"))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            message.contains("max_active (from the settings file)"),
+            "{message}"
+        );
+    }
+
+    #[test]
     fn the_environment_gives_lists_and_secrets_of_digits() {
         let (layer, _) = env(&[
             ("FANWIRE_API_KEY", "00123456789012345678"),

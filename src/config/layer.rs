@@ -91,13 +91,20 @@ impl Layer {
     }
 
     pub fn has(&self, path: &str) -> bool {
-        let mut keys = path.split('.');
-        let found = keys.try_fold(&self.tree, |node, key| match key.parse::<usize>() {
-            Ok(index) if node.is_array() => node.get(index),
-            _ => node.get(key),
-        });
-        found.is_some()
+        leads_somewhere(&self.tree, path)
     }
+}
+
+/// Any dot may be part of a name, as in `auth.keys."shop.eu"`.
+fn leads_somewhere(node: &Value, path: &str) -> bool {
+    let child = |key: &str| match key.parse::<usize>() {
+        Ok(index) if node.is_array() => node.get(index),
+        _ => node.get(key),
+    };
+    child(path).is_some()
+        || path.match_indices('.').any(|(dot, _)| {
+            child(&path[..dot]).is_some_and(|child| leads_somewhere(child, &path[dot + 1..]))
+        })
 }
 
 /// The error's own text quotes the line, which may hold a secret.
