@@ -7,7 +7,7 @@ mod waiting;
 
 use std::{
     collections::HashMap,
-    pin::Pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll, ready},
 };
@@ -25,8 +25,8 @@ use crate::{
     setting::Secret,
     target::Target,
 };
-use errands::Errands;
 pub use errands::Event;
+use errands::{Errands, meanwhile};
 use subscribing::Held;
 
 /// Gives up its subscriptions and its seat when dropped.
@@ -95,6 +95,15 @@ impl Client {
         (self.errands.as_ref()).map_or(0, |errands| errands.deferred_bytes)
     }
 
+    pub fn is_publisher(&self) -> bool {
+        self.caller.is_publisher()
+    }
+
+    /// Awaits `wait` without stalling what the client has under way.
+    pub fn meanwhile<F: Future>(&mut self, wait: Pin<&mut F>) -> impl Future<Output = F::Output> {
+        meanwhile(&mut self.errands, wait)
+    }
+
     /// When the connection must end, unless a new credential comes first.
     pub fn deadline(&self) -> Option<Instant> {
         self.expiry.as_ref().map(|expiry| expiry.deadline())
@@ -152,7 +161,11 @@ impl Client {
     }
 
     async fn authenticate(&mut self, id: &CommandId, token: &Secret) {
-        self.caller = match self.gateway.access.identify(Some(token.expose())).await {
+        let identified = {
+            let identifying = pin!(self.gateway.access.identify(Some(token.expose())));
+            meanwhile(&mut self.errands, identifying).await
+        };
+        self.caller = match identified {
             Ok(caller) => caller,
             Err(problem) => return self.reject(id, &problem),
         };

@@ -149,9 +149,14 @@ impl Caller {
         }
     }
 
+    /// Whether it has any grant to publish.
+    pub fn is_publisher(&self) -> bool {
+        !self.0.rights.publish.is_empty()
+    }
+
     /// For turning a caller away before its body is read or it takes a place in a queue.
     pub fn may_publish_anything(&self) -> Result<(), Problem> {
-        self.require(!self.0.rights.publish.is_empty(), "publish")
+        self.require(self.is_publisher(), "publish")
     }
 
     /// For turning a caller away before it takes a place in a queue.

@@ -4,6 +4,8 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    future::poll_fn,
+    pin::Pin,
     task::{Context, Poll},
 };
 
@@ -36,6 +38,8 @@ pub type InFlight = VecDeque<(CommandId, Target, Receipt)>;
 #[derive(Default)]
 pub struct Errands {
     running: FuturesUnordered<Abortable<BoxFuture<'static, Option<Event>>>>,
+    /// Of those that finished while the client was busy.
+    postponed: VecDeque<Event>,
     /// The subscribes that wait for Redis. Boxed, since half of a map can be empty.
     pub waiting: HashMap<Target, Box<Waiting>>,
     /// What the commands deferred behind those weigh.
@@ -61,7 +65,10 @@ impl Errands {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.running.is_empty() && self.waiting.is_empty() && self.publishes.is_empty()
+        self.running.is_empty()
+            && self.postponed.is_empty()
+            && self.waiting.is_empty()
+            && self.publishes.is_empty()
     }
 
     pub fn poll(&mut self, context: &mut Context) -> Poll<Event> {
@@ -71,6 +78,13 @@ impl Errands {
         {
             return Poll::Ready(Event::Published(id, target, outcome));
         }
+        match self.postponed.pop_front() {
+            Some(event) => Poll::Ready(event),
+            None => self.poll_running(context),
+        }
+    }
+
+    fn poll_running(&mut self, context: &mut Context) -> Poll<Event> {
         while let Poll::Ready(Some(finished)) = self.running.poll_next_unpin(context) {
             if let Ok(Some(event)) = finished {
                 return Poll::Ready(event);
@@ -78,4 +92,21 @@ impl Errands {
         }
         Poll::Pending
     }
+}
+
+/// Keeps the errands going while `wait` holds the client up, since they hold permits and have
+/// deadlines. Their events are kept for afterwards.
+pub fn meanwhile<F: Future>(
+    errands: &mut Option<Box<Errands>>,
+    mut wait: Pin<&mut F>,
+) -> impl Future<Output = F::Output> {
+    poll_fn(move |context| {
+        let outcome = wait.as_mut().poll(context);
+        if let (Poll::Pending, Some(errands)) = (&outcome, &mut *errands) {
+            while let Poll::Ready(event) = errands.poll_running(context) {
+                errands.postponed.push_back(event);
+            }
+        }
+        outcome
+    })
 }

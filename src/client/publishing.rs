@@ -1,8 +1,10 @@
 //! A client's publishes, pipelined when they go through Redis.
 
+use std::pin::pin;
+
 use futures_util::future::Either;
 
-use super::Client;
+use super::{Client, errands::meanwhile};
 use crate::{
     gateway::{Outcome, Receipt},
     limit::Route,
@@ -21,7 +23,7 @@ impl Client {
             && errands.publishes.len() >= MAX_IN_FLIGHT
             && let Some((id, target, receipt)) = errands.publishes.pop_front()
         {
-            let outcome = receipt.await;
+            let outcome = self.meanwhile(pin!(receipt)).await;
             self.finish_publish(&id, &target, outcome);
         }
         let target = publication.target.clone();
@@ -34,15 +36,18 @@ impl Client {
 
     async fn submit(&mut self, publication: Publication) -> Result<Receipt, Problem> {
         self.caller.may_publish(&publication.target)?;
-        let permit = tokio::select! {
-            biased;
-            permit = self.gateway.admit(Route::Publish, &self.caller) => permit?,
-            () = hang_up(self.outbox.socket()) => {
-                self.outbox.end(Ending::ConnectionLost);
-                return Err(Problem::new(Code::Cancelled, "The client hung up."));
-            }
-        };
-        Ok(self.gateway.publish(publication, permit).await)
+        let submitting = pin!(async {
+            let permit = tokio::select! {
+                biased;
+                permit = self.gateway.admit(Route::Publish, &self.caller) => permit?,
+                () = hang_up(self.outbox.socket()) => {
+                    self.outbox.end(Ending::ConnectionLost);
+                    return Err(Problem::new(Code::Cancelled, "The client hung up."));
+                }
+            };
+            Ok(self.gateway.publish(publication, permit).await)
+        });
+        meanwhile(&mut self.errands, submitting).await
     }
 
     pub(super) fn is_publishing_to(&self, target: &Target) -> bool {

@@ -43,6 +43,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// How long a client that is still sending has to read our last answer.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// A whole answer must be taken within this many write timeouts, since it may hold a turn.
+const WRITE_TIMEOUTS_PER_ANSWER: u32 = 3;
+
 /// The request line and headers together.
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 
@@ -145,7 +148,9 @@ async fn drive(
     let phase = socket.phase;
     // hyper misses a hang-up while a body is unread, which is when a caller waits for its turn.
     let mut hung_up = pin!(hang_up(socket.writing.as_ref()));
-    let service = service_fn(|request| Box::pin(handle(router.clone().call(request), phase)));
+    let answered = Mutex::new(Instant::now());
+    let service =
+        service_fn(|request| Box::pin(handle(router.clone().call(request), phase, &answered)));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
         .max_header_size(MAX_HEAD_BYTES)
@@ -162,7 +167,8 @@ async fn drive(
         let until = match *phase.lock() {
             Phase::Idle { since } => since + IDLE_TIMEOUT,
             Phase::ReadingHead { since } => since + timeouts.request.0,
-            Phase::Stalled { since } => since + timeouts.write.0,
+            Phase::Stalled { since } => (since + timeouts.write.0)
+                .min(*answered.lock() + WRITE_TIMEOUTS_PER_ANSWER * timeouts.write.0),
             Phase::Handling => return hung_up.as_mut().poll(context).map(|()| false),
             Phase::Releasing { .. } => return Poll::Ready(false),
         };
@@ -177,6 +183,7 @@ async fn drive(
 async fn handle(
     response: impl Future<Output = Result<Response, Infallible>>,
     phase: &Mutex<Phase>,
+    answered: &Mutex<Instant>,
 ) -> Result<Response, Infallible> {
     *phase.lock() = Phase::Handling;
     let Ok(mut response) = response.await;
@@ -190,6 +197,7 @@ async fn handle(
         return pending().await;
     }
     let since = Instant::now();
+    *answered.lock() = since;
     *phase.lock() = Phase::Idle { since };
     Ok(response)
 }

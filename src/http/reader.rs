@@ -7,6 +7,7 @@ use std::{
     io::{self, Cursor, ErrorKind::WouldBlock},
     mem,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::{Buf, BufMut, BytesMut};
@@ -38,6 +39,8 @@ pub struct Reader {
     /// Since when part of a message has been held here.
     pub unfinished_since: Option<Instant>,
     unread: BytesMut,
+    /// What has been parsed since `unread` was allocated, and may still take up room there.
+    spent: usize,
     parser: Option<Box<WebSocketContext>>,
     /// The size of the frames that the parser holds, which begin a fragmented message.
     fragments: usize,
@@ -54,6 +57,7 @@ impl Reader {
             last_heard: Instant::now(),
             unfinished_since: None,
             unread: unread.into(),
+            spent: 0,
             parser: None,
             fragments: 0,
         }
@@ -64,21 +68,29 @@ impl Reader {
         self.unread.len() + self.fragments
     }
 
-    pub fn poll_message(
+    /// Stops the client's deadlines for a time in which it was not listened to.
+    pub fn excuse(&mut self, time: Duration) {
+        self.last_heard += time;
+        if let Some(since) = &mut self.unfinished_since {
+            *since += time;
+        }
+    }
+
+    /// Reads one frame, and gives the message that it completes, if any.
+    pub fn poll_frame(
         &mut self,
         socket: &TcpStream,
         max_payload: Size,
         context: &mut Context,
-    ) -> Poll<Result<Message, Ending>> {
+    ) -> Poll<Result<Option<Message>, Ending>> {
         let max_message = ESCAPE_GROWTH * max_payload.0 + ENVELOPE;
         loop {
             match self.first_frame(max_message)? {
                 FirstFrame::Lacks(bytes) => ready!(self.poll_fill(socket, bytes, context))?,
                 FirstFrame::Whole { header, length } => {
-                    if let Some(message) = self.parse(&header, length, max_message)? {
-                        self.unfinished_since.take_if(|_| self.fragments == 0);
-                        return Poll::Ready(Ok(message));
-                    }
+                    let message = self.parse(&header, length, max_message)?;
+                    self.unfinished_since.take_if(|_| self.fragments == 0);
+                    return Poll::Ready(Ok(message));
                 }
             }
         }
@@ -94,7 +106,7 @@ impl Reader {
             self.unfinished_since.get_or_insert_with(Instant::now);
         }
         if self.unread.is_empty() {
-            self.unread = BytesMut::new();
+            (self.unread, self.spent) = (BytesMut::new(), 0);
             self.parser.take_if(|_| self.fragments == 0);
         }
         let read = ready!(socket.poll_read_ready(context)).and_then(|()| {
@@ -142,9 +154,11 @@ impl Reader {
         });
         let parsed = parser.read(&mut OneFrame(&self.unread[..length]));
         self.unread.advance(length);
-        // Buffers that grew are let go now, since the message may wait long before the next read.
-        if length > READ_AHEAD {
-            self.unread = BytesMut::from(&self.unread[..]);
+        self.spent += length;
+        // Only `unread` counts as held, so it may not keep a much larger buffer alive. That is let
+        // go now, since the message may wait long before the next read.
+        if self.spent > READ_AHEAD.max(self.unread.len()) {
+            (self.unread, self.spent) = (BytesMut::from(&self.unread[..]), 0);
         }
         if let OpCode::Data(_) = header.opcode {
             self.fragments += length;

@@ -8,10 +8,10 @@ use std::{
     pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
-use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_tungstenite::tungstenite::{Message, protocol::frame::coding::Control};
 
 use super::{
@@ -30,9 +30,9 @@ use crate::{
     target::Target,
 };
 
-/// A client lets others run after this many commands. When a crowd subscribes at once, Redis's
+/// A client lets others run after this many frames. When a crowd subscribes at once, Redis's
 /// answers then keep up, and few subscribes wait in memory.
-const COMMANDS_PER_TURN: u8 = 16;
+const FRAMES_PER_TURN: u8 = 16;
 
 /// A subscriber whose handshake is about to be answered.
 pub struct Arrival {
@@ -70,14 +70,18 @@ impl Arrival {
             }
             Err(problem) => client.reject(&None, &problem),
         }
+        let unread = match self.transport {
+            Transport::WebSocket => &released.unread[..],
+            Transport::Events => &[],
+        };
         let session = Box::new(Session {
             gateway: gateway.clone(),
             outbox,
             client,
-            reader: Reader::new(&released.unread),
+            reader: Reader::new(unread),
             account: InputAccount::default(),
             pace: Pace::default(),
-            commands_this_turn: 0,
+            frames_this_turn: 0,
             last_ping: Instant::now(),
         });
         gateway.connections.spawn(session.run());
@@ -91,23 +95,13 @@ struct Session {
     reader: Reader,
     account: InputAccount,
     pace: Pace,
-    commands_this_turn: u8,
+    frames_this_turn: u8,
     last_ping: Instant,
 }
 
-/// Cut short when the credential expires, however long `work` has to wait for a turn.
-fn step<'a>(
-    deadline: Option<Instant>,
-    work: impl Future<Output = ()> + Send + 'a,
-) -> BoxFuture<'a, ()> {
-    match deadline {
-        Some(deadline) => timeout_at(deadline, work).map(drop).boxed(),
-        None => work.boxed(),
-    }
-}
-
 enum Input {
-    Message(Box<Message>),
+    /// With the message that it completes, if any.
+    Frame(Option<Box<Message>>),
     Event(Box<Event>),
 }
 
@@ -130,12 +124,11 @@ impl Session {
             self.last_ping + self.gateway.limits.ping_interval.0
         ));
         loop {
-            let next = match poll_fn(|context| self.poll_input(timer.as_mut(), context)).await {
-                Ok(Input::Message(message)) => step(self.client.deadline(), self.receive(*message)),
-                Ok(Input::Event(event)) => step(self.client.deadline(), self.client.attend(*event)),
+            let step = match poll_fn(|context| self.poll_input(timer.as_mut(), context)).await {
+                Ok(input) => Box::pin(self.step(input)),
                 Err(ending) => return ending,
             };
-            next.await;
+            step.await;
             self.count_input(0);
         }
     }
@@ -143,7 +136,12 @@ impl Session {
     /// `in_hand` is the size of the message that is about to run.
     fn count_input(&mut self, in_hand: usize) {
         let bytes = self.reader.held() + in_hand + self.client.deferred_bytes();
-        self.account.set(bytes, &self.gateway.intake, &self.outbox);
+        self.account.set(
+            bytes,
+            self.client.is_publisher(),
+            &self.gateway.intake,
+            &self.outbox,
+        );
     }
 
     fn poll_input(
@@ -165,12 +163,16 @@ impl Session {
         match self.outbox.transport() {
             Transport::WebSocket => {
                 let max_payload = self.gateway.limits.max_payload;
-                let read = self.reader.poll_message(socket, max_payload, context);
+                let read = self.reader.poll_frame(socket, max_payload, context);
                 self.count_input(match &read {
-                    Poll::Ready(Ok(message)) => message.len(),
+                    Poll::Ready(Ok(Some(message))) => message.len(),
                     _ => 0,
                 });
-                read.map_ok(|message| Input::Message(message.into()))
+                // Counting may have closed this very client.
+                if read.is_ready() && self.outbox.is_ending() {
+                    return Poll::Pending;
+                }
+                read.map_ok(|message| Input::Frame(message.map(Box::new)))
             }
             Transport::Events => pin!(discard_input(socket))
                 .poll(context)
@@ -181,8 +183,7 @@ impl Session {
     /// Sends a heartbeat if one is due, and says when to look again.
     fn beat(&mut self) -> Result<Instant, Ending> {
         let (now, interval) = (Instant::now(), self.gateway.limits.ping_interval.0);
-        let answers_pings = self.outbox.transport() == Transport::WebSocket;
-        if !answers_pings {
+        if self.outbox.transport() == Transport::Events {
             self.reader.last_heard = now;
         }
         let give_up = self.reader.last_heard + 2 * interval;
@@ -193,39 +194,75 @@ impl Session {
         if (self.reader.unfinished_since).is_some_and(|since| now >= since + patience) {
             return Err(Ending::UnfinishedMessage);
         }
-        if now >= self.last_ping + interval {
-            self.last_ping = now;
-            if answers_pings {
-                self.outbox.send(Frame::control(Control::Ping, &[]));
-            }
-            self.outbox.send(ServerFrame::Heartbeat.encode());
-        }
-        Ok(give_up.min(self.last_ping + interval))
+        Ok(give_up.min(ping_if_due(&self.outbox, &mut self.last_ping, interval)))
     }
 
-    async fn receive(&mut self, message: Message) {
-        // A client that sends too fast is read more slowly, never refused.
-        if let Some(turn) = self
-            .pace
-            .take(Instant::now(), self.gateway.limits.commands_per_second)
-        {
-            sleep_until(turn).await;
+    /// Acts on one input. Nothing is read meanwhile, however long that has to wait for a turn.
+    async fn step(&mut self, input: Input) {
+        let expiry = self.client.deadline();
+        let work = async {
+            match input {
+                Input::Frame(message) => {
+                    let turn = take_turn(&self.gateway, &mut self.pace, &mut self.frames_this_turn);
+                    self.client.meanwhile(pin!(turn)).await;
+                    match message.map(|message| *message) {
+                        Some(Message::Text(text)) => self.client.receive(text).await,
+                        Some(Message::Ping(payload)) => {
+                            self.outbox.send(Frame::control(Control::Pong, &payload));
+                        }
+                        Some(Message::Pong(_) | Message::Frame(_)) | None => {}
+                        Some(Message::Binary(_)) => self.outbox.end(Ending::BinaryFrame),
+                        Some(Message::Close(_)) => self.outbox.end(Ending::ClientClosed),
+                    }
+                }
+                Input::Event(event) => self.client.attend(*event).await,
+            }
+        };
+        let mut waiting_since = None;
+        // Starts only if the work has to wait.
+        let ping_until_expiry = async {
+            waiting_since = Some(Instant::now());
+            let interval = self.gateway.limits.ping_interval.0;
+            while expiry.is_none_or(|expiry| Instant::now() < expiry) {
+                let next = ping_if_due(&self.outbox, &mut self.last_ping, interval);
+                sleep_until(expiry.map_or(next, |expiry| expiry.min(next))).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = work => {}
+            () = ping_until_expiry => {}
         }
-        // Replies are work for the sweepers too, and one read can hold hundreds of commands.
-        self.gateway.sweepers.room().await;
-        self.commands_this_turn += 1;
-        if self.commands_this_turn == COMMANDS_PER_TURN {
-            self.commands_this_turn = 0;
-            tokio::task::yield_now().await;
+        if let Some(since) = waiting_since {
+            self.reader.excuse(since.elapsed());
         }
-        match message {
-            Message::Text(text) => self.client.receive(text).await,
-            Message::Ping(payload) => self.outbox.send(Frame::control(Control::Pong, &payload)),
-            Message::Pong(_) | Message::Frame(_) => {}
-            Message::Binary(_) => self.outbox.end(Ending::BinaryFrame),
-            Message::Close(_) => self.outbox.end(Ending::ClientClosed),
+    }
+}
+
+/// Returns when the next is due.
+fn ping_if_due(outbox: &Arc<Outbox>, last_ping: &mut Instant, interval: Duration) -> Instant {
+    let now = Instant::now();
+    if now >= *last_ping + interval {
+        *last_ping = now;
+        if outbox.transport() == Transport::WebSocket {
+            outbox.send(Frame::control(Control::Ping, &[]));
         }
-        // The time that a command took is not the client's silence.
-        self.reader.last_heard = Instant::now();
+        outbox.send(ServerFrame::Heartbeat.encode());
+    }
+    *last_ping + interval
+}
+
+/// Waits until a client's next frame may be acted on.
+async fn take_turn(gateway: &Gateway, pace: &mut Pace, frames_this_turn: &mut u8) {
+    // A client that sends too fast is read more slowly, never refused.
+    if let Some(turn) = pace.take(Instant::now(), gateway.limits.commands_per_second) {
+        sleep_until(turn).await;
+    }
+    // Replies are work for the sweepers too, and one read can hold hundreds of commands.
+    gateway.sweepers.room().await;
+    *frames_this_turn += 1;
+    if *frames_this_turn == FRAMES_PER_TURN {
+        *frames_this_turn = 0;
+        tokio::task::yield_now().await;
     }
 }

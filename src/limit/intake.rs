@@ -1,9 +1,10 @@
 //! The memory that all WebSockets' input may hold together: messages that are part read, and
 //! commands that wait.
 //!
-//! Past the limit, those who have held theirs longest are closed. Refusing the newcomer would let
-//! a few stalled clients block all large messages, and closing the largest would let many small
-//! hoards do so. Only bytes that have arrived count, so declaring a length reserves nothing.
+//! Past the limit, those who may not publish are closed first, and then those who have held theirs
+//! longest. Refusing the newcomer would let a few stalled clients block all large messages, and
+//! closing the largest would let many small hoards do so. Only bytes that have arrived count, so
+//! declaring a length reserves nothing.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -29,8 +30,14 @@ pub struct Intake {
 struct Ledger {
     used: usize,
     last_number: u64,
-    /// Oldest first.
-    holders: BTreeMap<u64, Holder>,
+    holders: BTreeMap<Rank, Holder>,
+}
+
+/// The lowest is closed first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_publisher: bool,
+    number: u64,
 }
 
 struct Holder {
@@ -51,21 +58,25 @@ impl Intake {
         self.ledger.lock().used
     }
 
-    fn open(self: &Arc<Self>, outbox: Arc<Outbox>) -> Box<Entry> {
+    fn open(self: &Arc<Self>, outbox: Arc<Outbox>, is_publisher: bool) -> Box<Entry> {
         let mut ledger = self.ledger.lock();
         ledger.last_number += 1;
         let number = ledger.last_number;
-        ledger.holders.insert(number, Holder { bytes: 0, outbox });
+        let rank = Rank {
+            is_publisher,
+            number,
+        };
+        ledger.holders.insert(rank, Holder { bytes: 0, outbox });
         let intake = self.clone();
-        Box::new(Entry { intake, number })
+        Box::new(Entry { intake, rank })
     }
 
-    fn record(&self, number: u64, bytes: usize) {
-        let overdrawn = self.ledger.lock().record(number, bytes, self.limit);
+    fn record(&self, rank: Rank, bytes: usize) {
+        let overdrawn = self.ledger.lock().record(rank, bytes, self.limit);
         for outbox in overdrawn {
             outbox.end(Ending::TooMuchInput);
             let cause = format_args!(
-                "Clients' input passed {}, so the client that had held some longest was closed",
+                "Clients' input passed {}, so a client that held some was closed",
                 self.limit
             );
             let problem = Problem::over_limit(Code::LimitExceeded, "limits.total_input", cause);
@@ -76,19 +87,19 @@ impl Intake {
 
 impl Ledger {
     /// Returns those who must go. The last never does, so any one message can be received.
-    fn record(&mut self, number: u64, bytes: usize, limit: Size) -> Vec<Arc<Outbox>> {
+    fn record(&mut self, rank: Rank, bytes: usize, limit: Size) -> Vec<Arc<Outbox>> {
         // One that is missing has been told to go.
-        if let Some(holder) = self.holders.get_mut(&number) {
+        if let Some(holder) = self.holders.get_mut(&rank) {
             self.used = self.used - holder.bytes + bytes;
             holder.bytes = bytes;
         }
         let mut overdrawn = Vec::new();
         while self.used > limit.0
             && self.holders.len() > 1
-            && let Some((_, oldest)) = self.holders.pop_first()
+            && let Some((_, lowest)) = self.holders.pop_first()
         {
-            self.used -= oldest.bytes;
-            overdrawn.push(oldest.outbox);
+            self.used -= lowest.bytes;
+            overdrawn.push(lowest.outbox);
         }
         overdrawn
     }
@@ -101,25 +112,46 @@ pub struct InputAccount(Option<Box<Entry>>);
 impl InputAccount {
     /// Notes that the client of `outbox` now holds `bytes`.
     #[inline]
-    pub fn set(&mut self, bytes: usize, intake: &Arc<Intake>, outbox: &Arc<Outbox>) {
+    pub fn set(
+        &mut self,
+        bytes: usize,
+        is_publisher: bool,
+        intake: &Arc<Intake>,
+        outbox: &Arc<Outbox>,
+    ) {
         if bytes <= FREE_INPUT {
             self.0 = None;
         } else {
-            let entry = self.0.get_or_insert_with(|| intake.open(outbox.clone()));
-            intake.record(entry.number, bytes);
+            let entry = self
+                .0
+                .get_or_insert_with(|| intake.open(outbox.clone(), is_publisher));
+            if entry.rank.is_publisher != is_publisher {
+                entry.change_sides();
+            }
+            intake.record(entry.rank, bytes);
         }
     }
 }
 
 struct Entry {
     intake: Arc<Intake>,
-    number: u64,
+    rank: Rank,
+}
+
+impl Entry {
+    /// For a new credential. The input keeps its age.
+    fn change_sides(&mut self) {
+        let holders = &mut self.intake.ledger.lock().holders;
+        let holder = holders.remove(&self.rank);
+        self.rank.is_publisher = !self.rank.is_publisher;
+        holders.extend(holder.map(|holder| (self.rank, holder)));
+    }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
         let mut ledger = self.intake.ledger.lock();
-        if let Some(holder) = ledger.holders.remove(&self.number) {
+        if let Some(holder) = ledger.holders.remove(&self.rank) {
             ledger.used -= holder.bytes;
         }
     }

@@ -106,7 +106,7 @@ impl Default for RoutesSettings {
         let usual = RouteSettings::default();
         Self {
             user_percent: Percent(25),
-            anonymous_percent: Percent(75),
+            anonymous_percent: Percent(50),
             publish: usual,
             batch: usual,
             connect: usual,

@@ -3,8 +3,9 @@
 mod input;
 mod redis;
 mod routes;
+mod waits;
 
-use tokio::task::JoinHandle;
+use tokio::{io::AsyncWriteExt, task::JoinHandle};
 
 use crate::support::*;
 
@@ -13,6 +14,27 @@ const ADMIN_KEY: &str = "admin-0123456789abcdef";
 
 /// Longer than any test.
 const NEVER: &str = "10m";
+
+const WHOLE_TEXT: u8 = 0x81;
+const FIRST_FRAGMENT: u8 = 0x01;
+const NEXT_FRAGMENT: u8 = 0x00;
+const LAST_FRAGMENT: u8 = 0x80;
+const PONG: u8 = 0x8a;
+
+/// A client's frame, masked with zeros.
+fn frame(kind: u8, payload: impl AsRef<[u8]>) -> Vec<u8> {
+    let payload = payload.as_ref();
+    let length = match payload.len() {
+        length @ ..126 => vec![0x80 | length as u8],
+        length @ ..65536 => [&[0x80 | 126][..], &(length as u16).to_be_bytes()].concat(),
+        length => [&[0x80 | 127][..], &(length as u64).to_be_bytes()].concat(),
+    };
+    [&[kind][..], &length, &[0; 4], payload].concat()
+}
+
+async fn send_bytes(client: &mut Client, bytes: &[u8]) {
+    client.socket.get_mut().write_all(bytes).await.unwrap();
+}
 
 /// One call at a time on `route`, and nothing else that runs out by itself.
 fn one_at_a_time(route: &str, timeout: &str) -> Setup {

@@ -5,7 +5,7 @@
 mod audit;
 mod fleet;
 mod ledger;
-mod memory;
+pub mod memory;
 mod readers;
 
 use std::{cell::Cell, env, ops::Range};

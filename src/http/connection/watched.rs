@@ -61,7 +61,8 @@ impl AsyncWrite for Watched<'_> {
         let written = self.poll_send(context, bytes);
         let mut phase = self.phase.lock();
         match (&*phase, &written) {
-            (Phase::Idle { .. }, Poll::Pending) => {
+            // Beginning the next request does not lift the deadlines of this answer.
+            (Phase::Idle { .. } | Phase::ReadingHead { .. }, Poll::Pending) => {
                 *phase = Phase::Stalled {
                     since: Instant::now(),
                 }

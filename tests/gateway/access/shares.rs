@@ -74,17 +74,17 @@ async fn history_readers_hold_turns_until_they_have_read_and_the_anonymous_leave
         publish_as_admin(&gateway, "a", &"x".repeat(1_000_000)).await;
     }
     let mut readers = Vec::new();
-    for _ in 0..3 {
+    for _ in 0..2 {
         let request = gateway.get("/v1/channels/a?last=16").small_window();
         readers.push(request.stream().await);
     }
     let read = || gateway.get("/v1/channels/a?last=0");
-    let expected = json!({"route": "history", "setting": "routes.anonymous_percent", "active": 3});
+    let expected = json!({"route": "history", "setting": "routes.anonymous_percent", "active": 2});
     assert_has(&read().await.problem(429, "active_limit"), expected);
     read().bearer(&token(json!({}))).await.ok();
 
     drop(readers);
-    let counts = json!({"active": 0, "total": 4, "failed": 3});
+    let counts = json!({"active": 0, "total": 3, "failed": 2});
     wait_for_route(&gateway, "history", counts).await;
     read().await.ok();
 }

@@ -1,5 +1,8 @@
 //! Which calls count on which route, resizing a route, and the pace of WebSocket commands.
 
+use http_body_util::BodyExt;
+use tokio::time::sleep_until;
+
 use super::*;
 
 #[tokio::test]
@@ -91,6 +94,42 @@ async fn a_flood_of_commands_is_slowed_and_none_is_refused() {
     }
     // A second's worth passes at once.
     assert!(started.elapsed() >= Duration::from_millis(1500));
+}
+
+#[tokio::test]
+async fn fragments_are_slowed_too_and_that_time_is_not_held_against_their_message() {
+    let setup = Gateway::setup().set("limits.commands_per_second", 100);
+    let setup = setup.set("limits.request_timeout", "2s");
+    let gateway = setup.set("limits.ping_interval", "1s").start().await;
+    let mut client = gateway.connect().await;
+    let started = Instant::now();
+    // Long enough to take several reads.
+    let fragments = [
+        frame(FIRST_FRAGMENT, r#"{"type":"ping"}"#),
+        frame(NEXT_FRAGMENT, [b' '; 100]).repeat(499),
+        frame(LAST_FRAGMENT, ""),
+    ];
+    send_bytes(&mut client, &fragments.concat()).await;
+    client.expect(json!({"type": "pong"})).await;
+    assert!(started.elapsed() >= Duration::from_secs(4));
+}
+
+#[tokio::test]
+async fn a_history_reader_that_is_slow_but_never_stops_loses_its_turn() {
+    let setup = Gateway::setup().set("limits.write_timeout", "1s");
+    let gateway = setup.toml("[[history]]\nprefix = \"a\"").start().await;
+    for _ in 0..32 {
+        gateway.publish("a", "x".repeat(1_000_000)).await;
+    }
+    let request = gateway.get("/v1/channels/a?last=32").small_window();
+    let mut body = request.stream().await.into_body();
+    let (started, mut read) = (Instant::now(), 0);
+    while let Some(Ok(piece)) = within("more of the answer", body.frame()).await {
+        read += piece.data_ref().map_or(0, |data| data.len() as u64);
+        // 5 MB a second.
+        sleep_until((started + Duration::from_micros(read / 5)).into()).await;
+    }
+    wait_for_route(&gateway, "history", json!({"active": 0, "failed": 1})).await;
 }
 
 #[tokio::test]

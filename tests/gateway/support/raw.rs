@@ -70,6 +70,14 @@ impl RawSocket {
         line
     }
 
+    /// Reads up to the end of `text`.
+    pub async fn skip_past(&mut self, text: &str) {
+        let mut read = Vec::new();
+        while !read.ends_with(text.as_bytes()) {
+            read.push(within(text, self.0.read_u8()).await.unwrap());
+        }
+    }
+
     /// Waits for the gateway to close or reset the connection, and returns what came first.
     pub async fn rest(&mut self) -> String {
         let mut rest = Vec::new();
