@@ -26,6 +26,7 @@ const OVERHEAD: usize = 128;
 /// After this many deliveries, about a millisecond's work, the connection reads ahead. With several
 /// cores the sink may never be congested, and the backlog would stay in Redis.
 const DELIVERIES_PER_TURN: u64 = 32_768;
+const MESSAGE_AS_DELIVERIES: u64 = 16;
 
 pub struct Inbox<'a> {
     sink: &'a dyn Sink,
@@ -100,8 +101,7 @@ impl<'a> Inbox<'a> {
         }
     }
 
-    /// For a subscription that has ended here. Whoever still holds the target gets a gap, and its
-    /// old messages must not come among those of its next connection.
+    /// For a target whose holders are about to get a gap, which no older message may follow.
     pub fn forget(&mut self, target: &Target) {
         if self.queues.remove(target).is_some() {
             self.turns.retain(|other| other != target);
@@ -109,6 +109,8 @@ impl<'a> Inbox<'a> {
     }
 
     fn deliver(&mut self, kind: Kind, name: &str, channel: &[u8], payload: Option<&[u8]>) {
+        // Even a message for nobody takes time, to record it.
+        self.deliveries_this_turn += MESSAGE_AS_DELIVERIES;
         match payload {
             Some(payload) => {
                 self.deliveries_this_turn += self.sink.message(kind, name, channel, payload)
