@@ -38,7 +38,7 @@ struct State {
 }
 
 struct LinkHandle {
-    /// Holds at most one command for each of the link's slots.
+    /// Holds at most one command for each of the link's slots, and one more after each failover.
     commands: mpsc::UnboundedSender<Command>,
     _close: DropGuard,
 }

@@ -64,6 +64,8 @@ enum Owed {
     /// The echo of the PING behind an unsubscribe. Its own replies are ignored, since one that
     /// races an eviction gets two, which vary with the version.
     Unsubscribe(Target),
+    /// The answer to a PING, which Redis sends after the messages before it.
+    Flush(Target),
     Ping,
 }
 
@@ -160,6 +162,10 @@ impl<'a> Session<'a> {
                 self.connection.queue(&[b"PING", FENCE.as_bytes()]);
                 self.expect(Owed::Unsubscribe(target));
             }
+            Command::Flush(target) => {
+                self.connection.queue(&[b"PING"]);
+                self.expect(Owed::Flush(target));
+            }
         }
     }
 
@@ -220,6 +226,11 @@ impl<'a> Session<'a> {
             (Some(Owed::Unsubscribe(target)), _, Some("pong")) if subject == Some(FENCE) => {
                 self.inbox.forget(target);
                 Some(Event::Unsubscribed(self.id, target.clone()))
+            }
+            (Some(Owed::Flush(target)), _, Some("pong"))
+            | (Some(Owed::Flush(target)), Reply::Error(_), _) => {
+                self.inbox.forget(target);
+                Some(Event::Flushed(self.id, target.clone()))
             }
             // The hash slot has left, and the subscription with it.
             (Some(Owed::Unsubscribe(_)), Reply::Error(error), _) if error.starts_with("MOVED") => {

@@ -69,6 +69,8 @@ pub enum Event {
     /// Redis answered a subscribe with this error.
     Refused(LinkId, Target, String),
     Unsubscribed(LinkId, Target),
+    /// No message from before a [`Command::Flush`] is still to come.
+    Flushed(LinkId, Target),
     /// Redis ended a shard subscription unasked.
     Evicted(LinkId, Target),
     Topology(Arc<Topology>),
@@ -81,6 +83,9 @@ pub enum Event {
 pub enum Command {
     Subscribe(Target),
     Unsubscribe(Target),
+    /// Get past the target's messages that are on their way. One that came after a gap would be
+    /// taken for current.
+    Flush(Target),
 }
 
 #[derive(Debug, PartialEq)]
@@ -168,6 +173,7 @@ impl Pool {
             Event::Subscribed(link, target) => self.subscribed(link, &target),
             Event::Refused(link, target, error) => self.refused(link, &target, &error),
             Event::Unsubscribed(link, target) => self.unsubscribed(link, &target),
+            Event::Flushed(link, target) => self.flushed(link, &target),
             Event::Evicted(link, target) => self.evicted(link, &target),
             Event::Topology(topology) => self.set_topology(topology),
             Event::Resize(limits) => self.limits = limits,

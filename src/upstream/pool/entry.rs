@@ -126,6 +126,14 @@ impl Pool {
         });
     }
 
+    /// Reports a gap in a target that stayed live. Any other has its gap still to come.
+    pub(super) fn flushed(&mut self, link: LinkId, target: &Target) {
+        self.change_at(link, Wire::On, target, |pool, _| {
+            pool.actions.push_back(Action::Interrupted(target.clone()));
+            pool.actions.push_back(Action::Restored(target.clone()));
+        });
+    }
+
     pub(super) fn evicted(&mut self, link: LinkId, target: &Target) {
         self.change_at(link, Wire::On, target, |pool, entry| {
             pool.rest(link, target, entry, SHORT_REST);

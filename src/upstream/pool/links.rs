@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Action, ConnectionState, LinkId, Pool, Timer,
+    Action, Command, ConnectionState, LinkId, Pool, Timer,
     entry::{Place, Wire},
 };
 use crate::{
@@ -132,8 +132,8 @@ impl Pool {
                         self.change(&target, |_, _| {});
                     }
                 } else if carriers_changed && self.is_rerouted(&target, &earlier) {
-                    self.actions.push_back(Action::Interrupted(target.clone()));
-                    self.actions.push_back(Action::Restored(target));
+                    self.actions
+                        .push_back(Action::Send(id, Command::Flush(target)));
                 }
             }
         }
@@ -142,11 +142,10 @@ impl Pool {
     /// Reports what may have gone to the old primary since the first gap. A target that is not
     /// live has its gap still to come.
     pub(super) fn repeat_gaps(&mut self) {
-        for target in self.links.values().flat_map(|link| &link.targets) {
-            if self.entries[target].is_live() {
-                self.actions.push_back(Action::Interrupted(target.clone()));
-                self.actions.push_back(Action::Restored(target.clone()));
-            }
+        for (id, link) in &self.links {
+            let live = (link.targets.iter()).filter(|target| self.entries[*target].is_live());
+            let flush = |target: &Target| Action::Send(*id, Command::Flush(target.clone()));
+            self.actions.extend(live.map(flush));
         }
     }
 

@@ -205,6 +205,7 @@ impl World {
                 socket.subscribed.remove(&target);
                 Event::Unsubscribed(id, target)
             }
+            (Some(Command::Flush(target)), _) => Event::Flushed(id, target),
             (None, _) if socket.closing => return self.cut(id),
             (None, _) => return,
         };

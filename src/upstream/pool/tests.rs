@@ -64,6 +64,7 @@ impl Bench {
                 _ if !self.prompt => continue,
                 Action::Dial(id, _) => Event::LinkUp(id),
                 Action::Close(id) => Event::LinkDown(id, "closed".into()),
+                Action::Send(id, Command::Flush(target)) => Event::Flushed(id, target),
                 Action::Send(id, Command::Subscribe(target)) => Event::Subscribed(id, target),
                 Action::Send(id, Command::Unsubscribe(target)) => Event::Unsubscribed(id, target),
                 Action::Refusal(_) | Action::Rediscover => continue,
@@ -233,6 +234,21 @@ fn a_full_node_holds_up_only_the_shards_that_it_owns() {
     bench.want(shard("{a}2"));
     bench.hold(channel("a"));
     assert_eq!((bench.fill(), bench.pool.stats().waiting), (vec![1, 1], 1));
+}
+
+#[test]
+fn a_gap_waits_for_the_messages_that_are_on_their_way() {
+    let pattern = Target::new(Kind::Pattern, "a*").unwrap();
+    let mut bench = Bench::new(1, 1, halves(1, 2));
+    bench.hold(pattern.clone());
+    let link = &bench.pool.stats().connections[0];
+    let staying = if link.node == "h:1" { 1 } else { 2 };
+    bench.prompt = false;
+    bench.handle(halves(staying, 3));
+    assert_eq!(bench.told, []);
+
+    bench.handle(Event::Flushed(link.id, pattern.clone()));
+    assert_eq!(bench.told.last(), Some(&Action::Restored(pattern)));
 }
 
 #[test]
