@@ -171,7 +171,10 @@ async fn what_came_with_the_handshake_is_not_kept_uncounted() {
     input.extend(frame(WHOLE_TEXT, r#"{"type":"ping"}"#));
     input.push(PONG);
     for (path, headers, last) in [("events", "", "subscribed"), ("subscribe", UPGRADE, "pong")] {
-        let gateway = one_at_a_time("publish", NEVER).start().await;
+        let gateway = one_at_a_time("publish", NEVER)
+            .in_small_pages()
+            .start()
+            .await;
         let head = format!(
             "GET /v1/{path}?channel=a HTTP/1.1\r\nHost: localhost\r\n{headers}X-Pad: {padding}\r\n\r\n"
         );

@@ -24,6 +24,7 @@ impl Fleet {
                 .set("redis.command_timeout", "30s")
                 .set("limits.write_timeout", "30s")
                 .set("limits.client_queue", "512KiB")
+                .in_small_pages()
                 .toml("[[history]]\nprefix = 'kept.'\nsize = 100");
             RwLock::new(setup.start().await)
         };

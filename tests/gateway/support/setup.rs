@@ -65,6 +65,11 @@ impl Setup {
         self
     }
 
+    /// For measuring memory, which in huge pages moves in steps of 2 MiB.
+    pub fn in_small_pages(self) -> Self {
+        self.env("MIMALLOC_ALLOW_THP", 0)
+    }
+
     /// Replaces `--listen 127.0.0.1:0`.
     pub fn listen(mut self, address: impl ToString) -> Self {
         self.listen = Some(address.to_string());
